@@ -1,0 +1,97 @@
+// What a transport needs to serve etcd's methods. Requests and responses are encoded protobuf.
+import { EtcdError } from "../wire/errors.ts";
+import type { Methods } from "../wire/messages.ts";
+import { methods } from "../wire/schema.ts";
+import type { Draft, MethodName } from "../wire/schema.ts";
+
+export interface Call {
+  /** The first value of a metadata entry, by its lower-case name. */
+  metadata(name: string): string | undefined;
+  /** The common name in the client's verified certificate. */
+  commonName(): string | undefined;
+  /** Runs `listener` if the client goes away, or its deadline passes, before the call ends. */
+  onCancel(listener: () => void): void;
+}
+
+/** Messages to one client. Both methods do nothing once the stream has closed. */
+export interface Responses {
+  /** Always takes the message. After `false`, send no more than you must until `onDrain`. */
+  send(message: Buffer): boolean;
+  /** Ends the call after the messages already sent. */
+  end(error?: EtcdError): void;
+}
+
+/** The server's side of a streaming call. */
+export interface Conversation {
+  /** No requests arrive while the responses are backed up. A thrown `EtcdError` ends the call. */
+  onRequest(request: Buffer): void;
+  /** The client will send no more, but may go on reading. */
+  onRequestsEnd(): void;
+  onDrain(): void;
+  /** The call is over, for whatever reason. It is called exactly once, and last. */
+  onClose(): void;
+}
+
+/** An `EtcdError` goes to the client. Any other error is a bug, and ends the process. */
+export interface UnaryHandler {
+  readonly kind: "unary";
+  readonly answer: (request: Buffer, call: Call) => Buffer | Promise<Buffer>;
+}
+
+/** For every method that streams responses, whether it takes one request or many. */
+export interface StreamHandler {
+  readonly kind: "stream";
+  readonly open: (responses: Responses, call: Call) => Conversation;
+}
+
+export type Handler = UnaryHandler | StreamHandler;
+
+/** A method that is left out answers Unimplemented. */
+export type Handlers = { readonly [Name in MethodName]?: Handler };
+
+export function unary(answer: UnaryHandler["answer"]): UnaryHandler {
+  return { kind: "unary", answer };
+}
+
+type Reply<Name extends MethodName> = Draft<Methods[Name]["response"]>;
+
+/** A handler that works with decoded messages. */
+export function decoded<Name extends MethodName>(
+  name: Name,
+  answer: (request: Methods[Name]["request"], call: Call) => Reply<Name> | Promise<Reply<Name>>,
+): UnaryHandler {
+  const { request, response } = methods[name];
+  return unary(async (bytes, call) => response.encode(await answer(request.decode(bytes), call)));
+}
+
+/** A handler for one request that is answered by many messages, made as fast as they are read. */
+export function streamed(
+  produce: (request: Buffer, call: Call) => AsyncIterable<Buffer>,
+): StreamHandler {
+  const open = (responses: Responses, call: Call): Conversation => {
+    let closed = false;
+    let wake = (): void => {};
+    const pump = async (request: Buffer): Promise<void> => {
+      try {
+        for await (const message of produce(request, call)) {
+          if (!closed && !responses.send(message)) await new Promise<void>((go) => (wake = go));
+          if (closed) return;
+        }
+        responses.end();
+      } catch (error) {
+        if (!(error instanceof EtcdError)) throw error;
+        responses.end(error);
+      }
+    };
+    return {
+      onRequest: (request) => void pump(request),
+      onRequestsEnd: () => {},
+      onDrain: () => wake(),
+      onClose: () => {
+        closed = true;
+        wake();
+      },
+    };
+  };
+  return { kind: "stream", open };
+}
