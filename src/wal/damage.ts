@@ -1,0 +1,14 @@
+import { join } from "node:path";
+import { OperatorError } from "../base/operator-error.ts";
+import type { Folder } from "./folder.ts";
+
+export const HOW_TO_REPLACE =
+  "replace this member: run `etcdctl member remove`, move its data folder away, run " +
+  "`etcdctl member add` and start it with --initial-cluster-state existing " +
+  "(if it is the only member, run `quorate snapshot restore` on a backup)";
+
+/** A member that has lost votes or entries must not go on under its old ID. */
+export function damaged(folder: Folder, name: string, problem: string): OperatorError {
+  const file = join(folder.path, name);
+  return new OperatorError(`the Raft log is damaged: ${file} ${problem}; ${HOW_TO_REPLACE}`);
+}
