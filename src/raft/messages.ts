@@ -1,0 +1,198 @@
+/** What members say to each other. The connection knows who speaks, so no message names anyone. */
+import { unreachable } from "../base/invariant.ts";
+import {
+  asBytes,
+  asCount,
+  asFlag,
+  asId,
+  asList,
+  malformed,
+  packConfiguration,
+  unpackConfiguration,
+} from "./codec.ts";
+import type { Entry, EntryId, MemberId } from "./types.ts";
+
+/** `term` is the sender's, except where noted. */
+export type Message =
+  | Append
+  | Accepted
+  | Rejected
+  | PreVote
+  | Vote
+  /** A refusal is silence. `term` is that of the pre-vote. */
+  | { readonly kind: "preVoteGranted"; readonly term: number }
+  | { readonly kind: "voteGranted"; readonly term: number }
+  /** Tells a member that is behind which term it is. */
+  | { readonly kind: "newerTerm"; readonly term: number }
+  /** The leader hands over to the receiver. */
+  | { readonly kind: "campaignNow"; readonly term: number }
+  | { readonly kind: "read"; readonly term: number; readonly id: bigint }
+  | {
+      readonly kind: "readIndex";
+      readonly term: number;
+      readonly id: bigint;
+      readonly index: number;
+    };
+
+/** With no entries it is a heartbeat, a read round or news of a commit. */
+export interface Append {
+  readonly kind: "append";
+  readonly term: number;
+  /** The entry just before `entries`. The follower accepts only if it holds that one. */
+  readonly prev: EntryId;
+  readonly entries: readonly Entry[];
+  readonly commitIndex: number;
+  /** The leader's latest read round. Replies echo it. */
+  readonly round: number;
+  /** Asks for a reply at once. Otherwise one comes only when more of the log is durable. */
+  readonly urgent: boolean;
+}
+
+export interface Accepted {
+  readonly kind: "accepted";
+  readonly term: number;
+  /** The follower's disk agrees with the leader's log up to here. */
+  readonly index: number;
+  readonly round: number;
+}
+
+export interface Rejected {
+  readonly kind: "rejected";
+  readonly term: number;
+  /** That of the append's `prev`. */
+  readonly index: number;
+  /** The follower's last entry that may still agree with the leader's log. */
+  readonly hint: EntryId;
+  readonly round: number;
+}
+
+/** "Would you vote for me in the term after this one?" */
+export interface PreVote {
+  readonly kind: "preVote";
+  readonly term: number;
+  readonly last: EntryId;
+}
+
+export interface Vote {
+  readonly kind: "vote";
+  readonly term: number;
+  readonly last: EntryId;
+  /** The leader asked for this election, so loyalty to it is no reason to refuse. */
+  readonly transfer: boolean;
+}
+
+export interface Envelope {
+  readonly to: MemberId;
+  readonly message: Message;
+}
+
+/** A kind's place in this list is its number on the wire: add new ones at the end, up to 32. */
+const KINDS = [
+  "append",
+  "accepted",
+  "rejected",
+  "preVote",
+  "preVoteGranted",
+  "vote",
+  "voteGranted",
+  "newerTerm",
+  "campaignNow",
+  "read",
+  "readIndex",
+] as const satisfies readonly Message["kind"][];
+
+export function packMessage(message: Message): unknown[] {
+  return [KINDS.indexOf(message.kind), message.term, ...packBody(message)];
+}
+
+function packBody(message: Message): unknown[] {
+  switch (message.kind) {
+    case "append": {
+      const { prev, entries, commitIndex, round, urgent } = message;
+      return [prev.index, prev.term, entries.map(packEntry), commitIndex, round, urgent];
+    }
+    case "accepted":
+      return [message.index, message.round];
+    case "rejected":
+      return [message.index, message.hint.index, message.hint.term, message.round];
+    case "preVote":
+      return [message.last.index, message.last.term];
+    case "vote":
+      return [message.last.index, message.last.term, message.transfer];
+    case "read":
+      return [message.id];
+    case "readIndex":
+      return [message.id, message.index];
+    case "preVoteGranted":
+    case "voteGranted":
+    case "newerTerm":
+    case "campaignNow":
+      return [];
+    default:
+      return unreachable(message);
+  }
+}
+
+export function unpackMessage(fields: unknown): Message {
+  const [code, packedTerm, ...body] = asList(fields);
+  const kind = KINDS[asCount(code)];
+  if (kind === undefined) throw malformed("a known kind of message");
+  const term = asCount(packedTerm);
+  switch (kind) {
+    case "append": {
+      const prev = unpackEntryId(body[0], body[1]);
+      return {
+        kind,
+        term,
+        prev,
+        entries: unpackEntries(body[2], prev, term),
+        commitIndex: asCount(body[3]),
+        round: asCount(body[4]),
+        urgent: asFlag(body[5]),
+      };
+    }
+    case "accepted":
+      return { kind, term, index: asCount(body[0]), round: asCount(body[1]) };
+    case "rejected": {
+      const hint = unpackEntryId(body[1], body[2]);
+      return { kind, term, index: asCount(body[0]), hint, round: asCount(body[3]) };
+    }
+    case "preVote":
+      return { kind, term, last: unpackEntryId(body[0], body[1]) };
+    case "vote":
+      return { kind, term, last: unpackEntryId(body[0], body[1]), transfer: asFlag(body[2]) };
+    case "read":
+      return { kind, term, id: asId(body[0]) };
+    case "readIndex":
+      return { kind, term, id: asId(body[0]), index: asCount(body[1]) };
+    case "preVoteGranted":
+    case "voteGranted":
+    case "newerTerm":
+    case "campaignNow":
+      return { kind, term };
+    default:
+      return unreachable(kind);
+  }
+}
+
+function unpackEntryId(index: unknown, term: unknown): EntryId {
+  return { index: asCount(index), term: asCount(term) };
+}
+
+/** Indexes are left out: they follow from `prev`, and so cannot have gaps. */
+function packEntry({ term, data, configuration }: Entry): unknown[] {
+  return configuration ? [term, data, packConfiguration(configuration)] : [term, data];
+}
+
+function unpackEntries(fields: unknown, prev: EntryId, leaderTerm: number): Entry[] {
+  let { index, term } = prev;
+  return asList(fields).map((packed) => {
+    const [packedTerm, data, configuration] = asList(packed);
+    const earlierTerm = term;
+    term = asCount(packedTerm);
+    if (term < earlierTerm || term > leaderTerm) throw malformed("terms in order");
+    const entry = { index: ++index, term, data: asBytes(data) };
+    if (configuration === undefined) return entry;
+    return { ...entry, configuration: unpackConfiguration(configuration) };
+  });
+}
