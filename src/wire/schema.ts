@@ -1,5 +1,5 @@
 // Codecs for every message in proto/, and the one table of methods. Reads, writes and events are
-// too frequent for these general codecs: see operations.ts and results.ts.
+// too frequent for these general codecs: see operations.ts and protobuf.ts.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { loadSync } from "@grpc/proto-loader";

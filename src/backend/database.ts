@@ -1,0 +1,35 @@
+export type Pair = readonly [key: Buffer, value: Buffer];
+
+/** An ordered map of bytes on disk: LevelDB, or a simulation of it. */
+export interface Database {
+  get(key: Buffer): Buffer | undefined;
+  batch(): Batch;
+  /** Every pair in key order, as they stand when the first of them is asked for. */
+  scan(): AsyncIterable<readonly Pair[]>;
+  /** Gives back the space of deleted pairs. */
+  reclaim(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface Batch {
+  /** Copies the bytes at once. */
+  put(key: Buffer, value: Buffer): void;
+  delete(key: Buffer): void;
+  /** All or nothing, and synced. */
+  commit(): Promise<void>;
+}
+
+/** Where a member's database lives, and where its replacement is built. */
+export interface DatabaseHome {
+  /** Undefined if there is no database. One that cannot be opened throws `DamageError`. */
+  open(): Promise<Database | undefined>;
+  /** An empty database beside the current one. It replaces any earlier one that was staged. */
+  stage(): Promise<Database>;
+  /** From now on, across a crash too, `open` gives the staged database. Close both first. */
+  promote(): Promise<void>;
+}
+
+/** The state on disk is not what was written. It must never be served. */
+export class DamageError extends Error {
+  override readonly name = "DamageError";
+}

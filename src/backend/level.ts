@@ -1,0 +1,126 @@
+import { existsSync } from "node:fs";
+import { open, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { ClassicLevel } from "classic-level";
+import { DamageError } from "./database.ts";
+import type { Batch, Database, DatabaseHome, Pair } from "./database.ts";
+
+const MiB = 1024 * 1024;
+
+/** Keeps the state in `state/` inside the data folder. */
+export function levelHome(dataDir: string): DatabaseHome {
+  const current = join(dataDir, "state");
+  const staged = join(dataDir, "state.staged");
+  const promoted = join(dataDir, "state.promoted");
+  const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
+  const move = async (from: string, to: string): Promise<void> => {
+    await rename(from, to);
+    await syncFolder(dataDir);
+  };
+  return {
+    async open() {
+      if (existsSync(promoted)) {
+        await remove(current);
+        await move(promoted, current);
+      }
+      await remove(staged);
+      return existsSync(current) ? LevelDatabase.open(current, false) : undefined;
+    },
+    async stage() {
+      await remove(staged);
+      return LevelDatabase.open(staged, true);
+    },
+    async promote() {
+      await syncFolder(staged);
+      await move(staged, promoted);
+    },
+  };
+}
+
+async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path, "r");
+  await folder.sync().finally(() => folder.close());
+}
+
+class LevelDatabase implements Database {
+  readonly #level: ClassicLevel<Buffer, Buffer>;
+
+  private constructor(level: ClassicLevel<Buffer, Buffer>) {
+    this.#level = level;
+  }
+
+  static async open(path: string, isNew: boolean): Promise<Database> {
+    const level = new ClassicLevel<Buffer, Buffer>(path, {
+      keyEncoding: "buffer",
+      valueEncoding: "buffer",
+      // Otherwise a lost CURRENT file would open as an empty database.
+      createIfMissing: isNew,
+      writeBufferSize: 16 * MiB,
+      maxFileSize: 16 * MiB,
+      // Pages have a cache of their own.
+      cacheSize: MiB,
+      compression: false,
+    });
+    await level.open().catch((error: unknown) => {
+      throw isNew || !isDamage(error) ? error : damageIn(path, error);
+    });
+    return new LevelDatabase(level);
+  }
+
+  get(key: Buffer): Buffer | undefined {
+    try {
+      return this.#level.getSync(key);
+    } catch (error) {
+      throw damageIn(this.#level.location, error);
+    }
+  }
+
+  batch(): Batch {
+    const batch = this.#level.batch();
+    return {
+      put: (key, value) => void batch.put(key, value),
+      delete: (key) => void batch.del(key),
+      commit: () => batch.write({ sync: true }),
+    };
+  }
+
+  async *scan(): AsyncIterable<readonly Pair[]> {
+    const iterator = this.#level.iterator({ fillCache: false, highWaterMarkBytes: MiB });
+    const read = (): Promise<Pair[] | DamageError> =>
+      iterator.nextv(4096).catch((error: unknown) => damageIn(this.#level.location, error));
+    try {
+      for (let next = read(); ;) {
+        const pairs = await next;
+        if (pairs instanceof DamageError) throw pairs;
+        if (pairs.length === 0) return;
+        // The disk works on the next batch while the caller works on this one.
+        next = read();
+        yield pairs;
+      }
+    } finally {
+      await iterator.close();
+    }
+  }
+
+  reclaim(): Promise<void> {
+    return this.#level.compactRange(Buffer.of(0), Buffer.of(0xff));
+  }
+
+  close(): Promise<void> {
+    return this.#level.close();
+  }
+}
+
+function rootCause(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  return error.cause === undefined ? error.message : rootCause(error.cause);
+}
+
+/** A full or read-only disk is not damage: a copy from a peer would not help. */
+function isDamage(error: unknown): boolean {
+  return /Corruption|Invalid argument|No such file/.test(rootCause(error));
+}
+
+function damageIn(path: string, error: unknown): DamageError {
+  return new DamageError(`${path}: ${rootCause(error)}`);
+}

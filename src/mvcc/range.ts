@@ -1,0 +1,144 @@
+import type { Work } from "../base/work.ts";
+import { contains } from "../wire/keys.ts";
+import type { KeyRange } from "../wire/keys.ts";
+import { SortOrder, SortTarget } from "../wire/messages.ts";
+import type { Range } from "../wire/operations.ts";
+import { Ranking } from "./ranking.ts";
+import { SLICE, SLICE_BYTES } from "./store.ts";
+import type { Store } from "./store.ts";
+import type { Version } from "./version.ts";
+
+export interface Found {
+  readonly versions: readonly Version[];
+  /** The number of keys in the range, whatever the limit and the filters. */
+  readonly count: number;
+  /** Whether the limit cut the result. */
+  readonly more: boolean;
+}
+
+/** Answers a range request at `revision`. In key order and unfiltered, it costs its own size. */
+export function* find(store: Store, request: Range, revision: number): Work<Found> {
+  if (request.end === undefined) return findOne(store, request, revision);
+  if (request.countOnly) {
+    return { versions: [], count: yield* countAt(store, request, revision), more: false };
+  }
+  const limit = request.limit > 0 ? request.limit : Infinity;
+  const found = yield* (request.sortTarget === SortTarget.KEY ? inKeyOrder : ranked)(
+    store,
+    request,
+    revision,
+    limit + 1,
+  );
+  const more = found.length > limit;
+  const sawAll = !more && !hasFilter(request);
+  const count = sawAll ? found.length : yield* countAt(store, request, revision);
+  if (more) found.length = limit;
+  return { versions: found, count, more };
+}
+
+function findOne(store: Store, request: Range, revision: number): Found {
+  const version = store.index.at(request.start, revision);
+  if (version === undefined) return { versions: [], count: 0, more: false };
+  const isWanted = !request.countOnly && passesFilter(request, version);
+  return { versions: isWanted ? [version] : [], count: 1, more: false };
+}
+
+function* inKeyOrder(
+  store: Store,
+  request: Range,
+  revision: number,
+  wanted: number,
+): Work<Version[]> {
+  const descending = request.sortOrder === SortOrder.DESCEND;
+  const found: Version[] = [];
+  // Deleted and filtered keys take up looks, so only the first look is as short as the limit.
+  let look = Math.min(SLICE, wanted);
+  for (let range: KeyRange = request; ; look = SLICE) {
+    const { versions, rest } = store.index.slice(range, revision, look, descending);
+    for (const version of versions) {
+      if (passesFilter(request, version) && found.push(version) === wanted) return found;
+    }
+    if (rest === undefined) return found;
+    range = rest;
+    if (look === SLICE) yield;
+  }
+}
+
+function* ranked(store: Store, request: Range, revision: number, wanted: number): Work<Version[]> {
+  const ranking = new Ranking<Version>(wanted, request.sortOrder === SortOrder.DESCEND);
+  const readsValues = request.sortTarget === SortTarget.VALUE;
+  yield* visit(store, request, revision, readsValues, (version) => {
+    if (passesFilter(request, version)) ranking.add(version, rankOf(store, request, version));
+    return true;
+  });
+  return yield* ranking.finish();
+}
+
+function rankOf(store: Store, request: Range, version: Version): number | string {
+  if (request.sortTarget === SortTarget.VERSION) return version.version;
+  if (request.sortTarget === SortTarget.CREATE) return version.createRevision;
+  if (request.sortTarget === SortTarget.MOD) return version.modRevision;
+  return store.value(version).toString("latin1");
+}
+
+/** Shows `visitor` each version live at `revision`, in key order. Tells if it accepted all. */
+export function* visit(
+  store: Store,
+  range: KeyRange,
+  revision: number,
+  readsValues: boolean,
+  visitor: (version: Version) => boolean,
+): Work<boolean> {
+  let bytes = 0;
+  for (let next = range; ; yield) {
+    const { versions, rest } = store.index.slice(next, revision, SLICE, false);
+    for (const version of versions) {
+      if (!visitor(version)) return false;
+      if (!readsValues || (bytes += version.page.size) < SLICE_BYTES) continue;
+      bytes = 0;
+      yield;
+    }
+    if (rest === undefined) return true;
+    next = rest;
+  }
+}
+
+/** The number of keys in the range at `revision`. */
+export function* countAt(store: Store, range: KeyRange, revision: number): Work<number> {
+  let count = store.index.countNow(range);
+  const { latest } = store.timeline;
+  if (latest === undefined || latest.modRevision <= revision) return count;
+  if (store.timeline.estimateFrom(revision + 1) > count + SLICE) {
+    // More has changed than the range holds, so walking the range is the cheaper way.
+    count = 0;
+    yield* visit(store, range, revision, false, () => ++count > 0);
+    return count;
+  }
+  // Undo the creations and deletions since then.
+  let seen = 0;
+  for (const change of store.timeline.from(revision + 1)) {
+    if (change.version <= 1 && contains(range, change.key)) count += change.isDeletion ? 1 : -1;
+    if (change === latest) break;
+    if (++seen % (SLICE * 8) === 0) yield;
+  }
+  return count;
+}
+
+export function hasFilter(request: Range): boolean {
+  const { minModRevision, maxModRevision, minCreateRevision, maxCreateRevision } = request;
+  return (
+    minModRevision !== 0 ||
+    maxModRevision !== 0 ||
+    minCreateRevision !== 0 ||
+    maxCreateRevision !== 0
+  );
+}
+
+function passesFilter(request: Range, { modRevision, createRevision }: Version): boolean {
+  return (
+    modRevision >= request.minModRevision &&
+    createRevision >= request.minCreateRevision &&
+    (request.maxModRevision === 0 || modRevision <= request.maxModRevision) &&
+    (request.maxCreateRevision === 0 || createRevision <= request.maxCreateRevision)
+  );
+}

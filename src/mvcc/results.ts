@@ -1,0 +1,161 @@
+// Responses to reads and writes. A result knows its encoded size, so a response is allocated once
+// and the stored bytes of each version are copied straight into it.
+import type { Work } from "../base/work.ts";
+import { Code, EtcdError } from "../wire/errors.ts";
+import type { Headers } from "../wire/header.ts";
+import { keyValueSize, writeKeyValue } from "../wire/key-value.ts";
+import type { KeyFacts } from "../wire/key-value.ts";
+import { SortTarget } from "../wire/messages.ts";
+import type { Range } from "../wire/operations.ts";
+import { NO_BYTES, countSize, nestedSize } from "../wire/protobuf.ts";
+import type { FieldWriter } from "../wire/protobuf.ts";
+import type { Found } from "./range.ts";
+import { SLICE, SLICE_BYTES } from "./store.ts";
+import type { Store } from "./store.ts";
+import type { Version } from "./version.ts";
+
+/** The most that protobuf allows. */
+export const MAX_RESPONSE_BYTES = 2 ** 31 - 1024;
+
+/** Keys only, as in etcd: without the lease, unless the values had to be read for sorting. */
+type Shape = "whole" | "key" | "key and lease";
+
+interface Sized {
+  readonly revision: number;
+  /** Of all fields but the header. */
+  readonly bodySize: number;
+}
+
+export type Result = Sized &
+  (
+    | ({ readonly kind: "range"; readonly shape: Shape } & Found)
+    | { readonly kind: "put"; readonly previous: Version | undefined }
+    | { readonly kind: "delete"; readonly deleted: number; readonly previous: readonly Version[] }
+    | { readonly kind: "txn"; readonly succeeded: boolean; readonly results: readonly Result[] }
+  );
+
+export function rangeResult(revision: number, request: Range, found: Found): Result {
+  const { versions, count, more } = found;
+  const keysOnly = request.sortTarget === SortTarget.VALUE ? "key and lease" : "key";
+  const shape = request.keysOnly ? keysOnly : "whole";
+  const bodySize = versionsSize(versions, shape) + countSize(Number(more)) + countSize(count);
+  return { kind: "range", revision, bodySize, shape, versions, count, more };
+}
+
+export function putResult(revision: number, previous: Version | undefined): Result {
+  const bodySize = previous === undefined ? 0 : nestedSize(previous.length);
+  return { kind: "put", revision, bodySize, previous };
+}
+
+export function deleteResult(revision: number, deleted: number, previous: Version[]): Result {
+  const bodySize = countSize(deleted) + versionsSize(previous, "whole");
+  return { kind: "delete", revision, bodySize, deleted, previous };
+}
+
+export function txnResult(revision: number, succeeded: boolean, results: Result[]): Result {
+  let bodySize = countSize(Number(succeeded));
+  for (const result of results) bodySize += nestedSize(nestedSize(innerSize(result)));
+  return { kind: "txn", revision, bodySize, succeeded, results };
+}
+
+export function* encodeResult(store: Store, result: Result, headers: Headers): Work<Buffer> {
+  if (result.bodySize > MAX_RESPONSE_BYTES) {
+    throw new EtcdError(
+      Code.ResourceExhausted,
+      "the response would exceed 2 GiB; ask for fewer keys (any changes in the request were made)",
+    );
+  }
+  const writer = headers.begin(result.revision, result.bodySize);
+  yield* writeBody(store, result, writer);
+  return writer.buffer;
+}
+
+const RESPONSE_OP_FIELD = { range: 1, put: 2, delete: 3, txn: 4 };
+
+export function* writeBody(store: Store, result: Result, writer: FieldWriter): Work<void> {
+  switch (result.kind) {
+    case "range":
+      yield* writeVersions(store, result.versions, result.shape, 2, writer);
+      writer.count(3, Number(result.more)).count(4, result.count);
+      return;
+    case "put":
+      if (result.previous !== undefined) writeVersion(store, result.previous, "whole", 2, writer);
+      return;
+    case "delete":
+      writer.count(2, result.deleted);
+      yield* writeVersions(store, result.previous, "whole", 3, writer);
+      return;
+    case "txn": {
+      writer.count(2, Number(result.succeeded));
+      let sliceStart = writer.position;
+      for (const inner of result.results) {
+        const size = innerSize(inner);
+        const revision = innerRevision(inner);
+        writer.nested(3, nestedSize(size)).nested(RESPONSE_OP_FIELD[inner.kind], size);
+        writer.nested(1, countSize(revision)).count(3, revision);
+        yield* writeBody(store, inner, writer);
+        if (writer.position - sliceStart < SLICE_BYTES) continue;
+        sliceStart = writer.position;
+        yield;
+      }
+    }
+  }
+}
+
+/** Inside a txn a header holds only the revision, and a nested txn's is empty. */
+function innerRevision(result: Result): number {
+  return result.kind === "txn" ? 0 : result.revision;
+}
+
+function innerSize(result: Result): number {
+  return nestedSize(countSize(innerRevision(result))) + result.bodySize;
+}
+
+function versionsSize(versions: readonly Version[], shape: Shape): number {
+  let size = 0;
+  for (const version of versions) size += nestedSize(versionSize(version, shape));
+  return size;
+}
+
+function versionSize(version: Version, shape: Shape): number {
+  return shape === "whole" ? version.length : keyValueSize(factsOf(version, shape), 0);
+}
+
+function factsOf(facts: KeyFacts, shape: Shape): KeyFacts {
+  if (shape !== "key" || facts.lease === 0n) return facts;
+  const { key, createRevision, modRevision, version } = facts;
+  return { key, createRevision, modRevision, version, lease: 0n };
+}
+
+function* writeVersions(
+  store: Store,
+  versions: readonly Version[],
+  shape: Shape,
+  field: number,
+  writer: FieldWriter,
+): Work<void> {
+  let effort = 0;
+  for (const version of versions) {
+    if (effort >= SLICE_BYTES * 4) {
+      effort = 0;
+      yield;
+    }
+    // A page that must come from disk costs far more than the bytes that are wanted from it.
+    const isCold = shape === "whole" && version.page.bytes === undefined;
+    effort += SLICE_BYTES / SLICE + (isCold ? 32 * 1024 : 0) + version.length;
+    writeVersion(store, version, shape, field, writer);
+  }
+}
+
+function writeVersion(
+  store: Store,
+  version: Version,
+  shape: Shape,
+  field: number,
+  writer: FieldWriter,
+): void {
+  writer.nested(field, versionSize(version, shape));
+  if (shape === "whole")
+    writer.position += store.copyEncoded(version, writer.buffer, writer.position);
+  else writeKeyValue(writer, factsOf(version, shape), NO_BYTES);
+}

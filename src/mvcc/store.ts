@@ -1,0 +1,177 @@
+// A multi-version store: no write overwrites anything.
+//
+// Each request that changes keys makes one new revision, and adds a version to each of them.
+//
+//   revision        2       3       4        5
+//   key "a"       put x           delete   put z
+//   key "b"               put y   delete
+//
+// A read at revision 3 finds a=x and b=y, whatever has happened since. So reads need no locks,
+// long ones can run in slices between writes, and a watcher is only a place in this history.
+// Compacting at 4 gives up the revisions before it, and with them x and y.
+//
+// Each version is held once (version.ts) and found in two ways: by key (key-index.ts, on
+// ranked-tree.ts) and by revision (timeline.ts). Requests are in range.ts and txn.ts, and their
+// responses in results.ts. Only the timeline is on disk; the index is rebuilt from it.
+import type { Backend } from "../backend/backend.ts";
+import type { Page } from "../backend/pages.ts";
+import type { Work } from "../base/work.ts";
+import { etcdError } from "../wire/errors.ts";
+import { readKeyValue } from "../wire/key-value.ts";
+import type { KeyFacts } from "../wire/key-value.ts";
+import type { Key } from "../wire/keys.ts";
+import { FieldReader, NO_BYTES } from "../wire/protobuf.ts";
+import { KeyIndex } from "./key-index.ts";
+import { Timeline } from "./timeline.ts";
+import type { Version } from "./version.ts";
+
+/** What the store needs of leases. */
+export interface LeaseBook {
+  has(lease: bigint): boolean;
+  attach(lease: bigint, key: Key): void;
+  detach(lease: bigint, key: Key): void;
+}
+
+/** The work of one slice, in versions. */
+export const SLICE = 2048;
+/** The work of one slice, in bytes that are copied or hashed. */
+export const SLICE_BYTES = 1024 * 1024;
+
+const NEVER_COMPACTED = -1;
+
+export class Store {
+  readonly index = new KeyIndex();
+  readonly timeline: Timeline;
+  readonly leases: LeaseBook;
+  /** Garbage has been removed up to this compaction. */
+  sweptRevision = NEVER_COMPACTED;
+
+  readonly #backend: Backend;
+  #revision = 1;
+  #compactRevision = NEVER_COMPACTED;
+  /** The number of changes made so far towards the next revision. */
+  #pendingChanges = 0;
+  readonly #pins = new Set<{ readonly revision: number }>();
+
+  constructor(backend: Backend, leases: LeaseBook) {
+    this.#backend = backend;
+    this.timeline = new Timeline(backend);
+    this.leases = leases;
+  }
+
+  /** Loads the backend, and builds the index from its pages. */
+  async load(): Promise<void> {
+    const addToIndex = (version: Version): void => this.#addToIndex(version);
+    await this.#backend.load((page: Page, content) =>
+      this.timeline.adopt(page, content, addToIndex),
+    );
+    this.#compactRevision = this.#backend.table<number>("mvcc").get("compacted") ?? NEVER_COMPACTED;
+    this.#revision = Math.max(1, this.timeline.latest?.modRevision ?? 0, this.#compactRevision);
+  }
+
+  /** The last revision that is whole. Readers and watchers see nothing later. */
+  get revision(): number {
+    return this.#revision;
+  }
+
+  /** The revision that the writer sees, which includes its own changes. */
+  get writerRevision(): number {
+    return this.#pendingChanges === 0 ? this.#revision : this.#revision + 1;
+  }
+
+  /** The oldest revision that can be read or watched, or -1 before any compaction. */
+  get compactRevision(): number {
+    return this.#compactRevision;
+  }
+
+  /** Returns the version that it replaces. */
+  put(key: Key, value: Buffer, lease: bigint): Version | undefined {
+    const modRevision = this.#revision + 1;
+    const previous = this.index.at(key, modRevision);
+    const createRevision = previous?.createRevision ?? modRevision;
+    const version = (previous?.version ?? 0) + 1;
+    this.#change({ key: previous?.key ?? key, createRevision, modRevision, version, lease }, value);
+    return previous;
+  }
+
+  /** The key must exist. */
+  delete(key: Key): void {
+    const modRevision = this.#revision + 1;
+    this.#change({ key, createRevision: 0, modRevision, version: 0, lease: 0n }, NO_BYTES);
+  }
+
+  /** Makes one revision of the changes since the last call, if there were any. */
+  commit(): void {
+    this.#revision = this.writerRevision;
+    this.#pendingChanges = 0;
+  }
+
+  /** A view of a version's encoded `KeyValue`. It holds a whole page in memory: do not keep it. */
+  encoded({ page, offset, length }: Version): Buffer {
+    return this.#backend.pages.bytesOf(page).subarray(offset, offset + length);
+  }
+
+  /** Like `encoded`, straight into `target`. Returns the number of bytes. */
+  copyEncoded({ page, offset, length }: Version, target: Buffer, position: number): number {
+    return this.#backend.pages.bytesOf(page).copy(target, position, offset, offset + length);
+  }
+
+  /** A view, like `encoded`. */
+  value(version: Version): Buffer {
+    return readKeyValue(new FieldReader(this.encoded(version)), version.length).value;
+  }
+
+  /** Throws unless `revision` can be read by someone who sees the store at `current`. */
+  checkReadable(revision: number, current = this.#revision): void {
+    if (revision > current) throw etcdError("futureRevision");
+    if (revision < this.#compactRevision) throw etcdError("compacted");
+  }
+
+  /** Takes effect at once, and alike on every member. `sweep` frees the space later. */
+  compact(revision: number): void {
+    if (revision <= this.#compactRevision) throw etcdError("compacted");
+    this.checkReadable(revision);
+    this.#compactRevision = revision;
+    this.#backend.table<number>("mvcc").set("compacted", revision);
+  }
+
+  /** Keeps every version that can be read now, until the returned function is called. */
+  pin(): () => void {
+    const pin = { revision: this.#compactRevision };
+    this.#pins.add(pin);
+    return () => void this.#pins.delete(pin);
+  }
+
+  /** The latest compaction whose garbage no pin holds. */
+  get sweepableRevision(): number {
+    // Pins are in the order that they were taken, so the first is the oldest.
+    for (const pin of this.#pins) return pin.revision;
+    return this.#compactRevision;
+  }
+
+  *sweep(): Work<void> {
+    const revision = this.sweepableRevision;
+    let effort = 0;
+    for (const garbage of this.timeline.sweep(revision)) {
+      for (const { key } of garbage) this.index.prune(key, revision);
+      effort += garbage.length === 0 ? 1 : 32 + garbage.length;
+      if (effort < SLICE) continue;
+      effort = 0;
+      yield;
+    }
+    this.sweptRevision = revision;
+  }
+
+  #change(facts: KeyFacts, value: Buffer): void {
+    this.#addToIndex(this.timeline.append(facts, value, this.#pendingChanges++));
+  }
+
+  #addToIndex(version: Version): void {
+    const previous = this.index.add(version);
+    if (previous !== undefined) {
+      previous.supersededAt = version.modRevision;
+      if (previous.lease !== 0n) this.leases.detach(previous.lease, previous.key);
+    }
+    if (version.lease !== 0n) this.leases.attach(version.lease, version.key);
+  }
+}
