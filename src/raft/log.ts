@@ -63,6 +63,10 @@ export class Log {
     return (this.changes.at(-1) ?? this.base).configuration;
   }
 
+  get previousConfiguration(): Configuration {
+    return (this.changes.at(-2) ?? this.base).configuration;
+  }
+
   get changePending(): boolean {
     return (this.changes.at(-1)?.index ?? 0) > this.commitIndex;
   }

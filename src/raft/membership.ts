@@ -41,7 +41,7 @@ export function isSoleVoter({ voters }: Configuration, id: MemberId): boolean {
  */
 export function liveConfigurations(log: Log): Configuration[] {
   if (!log.changePending) return [log.configuration];
-  return [log.configuration, log.checkpointAt(log.commitIndex).configuration];
+  return [log.configuration, log.previousConfiguration];
 }
 
 export function checkChange(from: Configuration, to: Configuration): void {

@@ -83,4 +83,12 @@ export class Progress {
     // A follower that cut off a torn tail holds less than it once acknowledged.
     this.match = Math.min(this.match, next - 1);
   }
+
+  /** Any snapshot reaches the log's base, so an acknowledgement from there on ends the wait. */
+  awaitSnapshot(baseIndex: number): void {
+    this.flow = { kind: "snapshot", ticksLeft: undefined };
+    this.next = baseIndex + 1;
+    this.match = 0;
+    this.toldCommit = 0;
+  }
 }

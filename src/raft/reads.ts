@@ -27,15 +27,14 @@ export function startRead(node: Node, leader: Leader, origin: MemberId, id: bigi
   if (leader.reads.length >= node.limits.pendingReads) return;
   leader.reads.push(read);
 
-  // Messages are costly, so ask only as many as a majority needs, the best bets first.
+  // Messages are costly, so ask only as many as a majority needs: those that answered last.
   const { configuration } = node.log;
-  const silent = unconfirmed(node, leader, read).sort(
-    (a, b) => Number(b.responsive) - Number(a.responsive) || b.round - a.round,
-  );
+  const silent = unconfirmed(node, leader, read);
   const spare = configuration.voters.length - majorityOf(configuration);
-  for (const follower of silent.slice(0, Math.max(0, silent.length - spare))) {
-    follower.heartbeatDue = true;
-  }
+  const needed = Math.max(0, silent.length - spare);
+  const likely = silent.filter((it) => it.responsive).sort((a, b) => b.round - a.round);
+  const asked = likely.length >= needed ? likely.slice(0, needed) : silent;
+  for (const follower of asked) follower.heartbeatDue = true;
 }
 
 export function tickReads(node: Node, leader: Leader): void {

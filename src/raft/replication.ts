@@ -59,8 +59,7 @@ export function backOff(node: Node, from: MemberId, follower: Progress, reply: R
   if (!follower.awaitsAnswerAt(reply.index)) return;
   const match = Math.min(node.log.lastPossibleMatch(reply.hint) ?? -1, reply.index - 1);
   if (match >= node.log.base.index) return follower.probeFrom(match + 1, { held: false });
-  follower.match = Math.min(follower.match, reply.hint.index);
-  follower.flow = { kind: "snapshot", ticksLeft: undefined };
+  follower.awaitSnapshot(node.log.base.index);
   node.snapshotRequests.push(from);
 }
 
