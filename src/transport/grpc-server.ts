@@ -1,0 +1,126 @@
+// A grpc-js server for connections that were accepted elsewhere. Messages pass through as bytes.
+import { constants } from "node:http2";
+import type { ServerHttp2Session } from "node:http2";
+import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
+import { logVerbosity, Server, ServerCredentials, setLogVerbosity } from "@grpc/grpc-js";
+import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
+import type { Caller } from "./calls.ts";
+import { onSession, passBareCalls, sessionOf, setStreamWindow } from "./grpc-internals.ts";
+import type { ServerCall } from "./grpc-internals.ts";
+import { defaultHandshakeTimeoutMs } from "./listeners.ts";
+
+// grpc-js would print a client's malformed metadata, tokens included, to standard error.
+setLogVerbosity(logVerbosity.NONE);
+
+export interface GrpcServerOptions {
+  readonly maxMessageBytes: number;
+  /** For each connection. Clients hold further calls back until one ends. */
+  readonly maxStreams: number;
+  /** How much a client may send on one stream before it is read. */
+  readonly windowBytes: number;
+  readonly handshakeTimeoutMs?: number | undefined;
+  readonly keepalive?: Keepalive | undefined;
+}
+
+/** A connection is pinged every `intervalMs`, and closed if the answer takes `timeoutMs`. */
+export interface Keepalive {
+  readonly intervalMs: number;
+  readonly timeoutMs: number;
+}
+
+export function keepaliveOptions(keepalive: Keepalive | undefined): ChannelOptions {
+  if (keepalive === undefined) return {};
+  return {
+    "grpc.keepalive_time_ms": keepalive.intervalMs,
+    "grpc.keepalive_timeout_ms": keepalive.timeoutMs,
+  };
+}
+
+// Node breaks a connection, with all its streams, past 1,000 resets, and forgives 33 a second.
+// Half of that leaves room for the resets that cross a reply, which are never seen here.
+const resetBurst = 500;
+const resetsForgivenPerMs = 0.016;
+const highestStreamId = 2 ** 31 - 1;
+
+export class GrpcConnection implements Caller {
+  readonly session: ServerHttp2Session;
+  readonly commonName: string | undefined;
+  #resets = 0;
+  #lastResetAt = 0;
+  #retired = false;
+
+  constructor(session: ServerHttp2Session) {
+    this.session = session;
+    this.commonName = commonNameOf(session.socket);
+  }
+
+  /** Near Node's limit, new calls are sent to a new connection. The old streams live on. */
+  onReset(): void {
+    const now = performance.now();
+    const forgiven = (now - this.#lastResetAt) * resetsForgivenPerMs;
+    this.#resets = Math.max(0, this.#resets - forgiven) + 1;
+    this.#lastResetAt = now;
+    if (this.#resets < resetBurst || this.#retired || this.session.destroyed) return;
+    this.#retired = true;
+    this.session.goaway(constants.NGHTTP2_NO_ERROR, highestStreamId);
+  }
+}
+
+/** The common name in the other end's certificate, if that was verified. */
+export function commonNameOf(socket: Socket | TLSSocket): string | undefined {
+  if (!("authorized" in socket) || !socket.authorized) return undefined;
+  // A subject may repeat the name. Go, and so etcd, takes the last.
+  return [socket.getPeerCertificate().subject?.CN].flat().at(-1);
+}
+
+const unchanged = (bytes: Buffer): Buffer => bytes;
+
+export class GrpcServer {
+  readonly #server: Server;
+  readonly #injector: ConnectionInjector;
+  readonly #connections = new Map<ServerHttp2Session | undefined, GrpcConnection>();
+
+  constructor(options: GrpcServerOptions) {
+    this.#server = new Server({
+      "grpc.enable_channelz": 0,
+      "grpc.max_receive_message_length": options.maxMessageBytes,
+      "grpc.max_concurrent_streams": options.maxStreams,
+      ...keepaliveOptions(options.keepalive),
+    });
+    passBareCalls(this.#server);
+    setStreamWindow(this.#server, options.windowBytes);
+    this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
+    onSession(this.#server, (session) => this.#adopt(session, options));
+  }
+
+  add(path: string, serve: (call: ServerCall, connection: GrpcConnection) => void): void {
+    const run = (call: unknown): void => {
+      const connection = this.#connections.get(sessionOf(call as ServerCall));
+      if (connection !== undefined) serve(call as ServerCall, connection);
+    };
+    this.#server.register(path, run, unchanged, unchanged, "bidi");
+  }
+
+  accept(socket: Socket): void {
+    this.#injector.injectConnection(socket);
+  }
+
+  /** Refuses new calls in a way that clients may safely retry. Idle connections then close. */
+  drain(): void {
+    this.#injector.destroy();
+  }
+
+  #adopt(session: ServerHttp2Session, options: GrpcServerOptions): void {
+    if (session.destroyed) return;
+    this.#connections.set(session, new GrpcConnection(session));
+    session.setLocalWindowSize(4 * options.windowBytes);
+    const timeoutMs = options.handshakeTimeoutMs ?? defaultHandshakeTimeoutMs;
+    const handshake = setTimeout(() => session.destroy(), timeoutMs);
+    session.once("remoteSettings", () => clearTimeout(handshake));
+    session.once("close", () => {
+      clearTimeout(handshake);
+      this.#connections.delete(session);
+    });
+  }
+}

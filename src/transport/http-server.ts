@@ -1,0 +1,52 @@
+// HTTP/1.1 for connections that were accepted elsewhere.
+import { createServer } from "node:http";
+import type { IncomingMessage, Server, ServerResponse } from "node:http";
+import type { HttpReply, HttpRoutes } from "../api/http.ts";
+import { crash } from "./crash.ts";
+import { defaultHandshakeTimeoutMs } from "./listeners.ts";
+
+export interface HttpServerOptions {
+  readonly routes: HttpRoutes;
+  readonly handshakeTimeoutMs?: number | undefined;
+}
+
+export function createHttpServer(options: HttpServerOptions): Server {
+  const headersTimeout = options.handshakeTimeoutMs ?? defaultHandshakeTimeoutMs;
+  const server = createServer(
+    {
+      headersTimeout,
+      connectionsCheckingInterval: Math.ceil(headersTimeout / 2),
+      // The body of a watch or keep-alive request may stay open for good.
+      requestTimeout: 0,
+      // As in etcd: a pooled connection that the server closes can fail the client's next request.
+      keepAliveTimeout: 0,
+    },
+    (request, response) => void route(options, request, response).catch(crash),
+  );
+  // Node starts to enforce the header timeout on this event.
+  server.emit("listening");
+  return server;
+}
+
+async function route(
+  options: HttpServerOptions,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  const [path = "", query] = (request.url ?? "").split("?", 2);
+  const answer = options.routes.get(path);
+  if (answer === undefined) return reply(response, plainText(404, "404 page not found"));
+  if (request.method !== "GET" && request.method !== "HEAD") {
+    return reply(response.setHeader("Allow", "GET"), plainText(405, "Method Not Allowed"));
+  }
+  reply(response, await answer(new URLSearchParams(query)));
+}
+
+export function plainText(status: number, line: string): HttpReply {
+  return { status, contentType: "text/plain; charset=utf-8", body: `${line}\n` };
+}
+
+export function reply(response: ServerResponse, { status, contentType, body }: HttpReply): void {
+  response.statusCode = status;
+  response.setHeader("Content-Type", contentType).end(body);
+}

@@ -1,0 +1,157 @@
+// The dialling end of a call to a peer. Each call has a connection of its own, and tries only once.
+import type { Socket } from "node:net";
+import { Channel, Metadata } from "@grpc/grpc-js";
+import { PeerError } from "../member/peer-network.ts";
+import { Code } from "../wire/errors.ts";
+import type { Status } from "./calls.ts";
+import { SocketCredentials } from "./grpc-internals.ts";
+import { keepaliveOptions } from "./grpc-server.ts";
+import type { Keepalive } from "./grpc-server.ts";
+import { portOf } from "./listeners.ts";
+import type { Pipe } from "./peer-link.ts";
+import { decodeFrame, encodeFrames, fetchPath, windowBytes } from "./peer-protocol.ts";
+
+export interface DialOptions {
+  /** Who dials, as peer.proto spells it. */
+  readonly dialler: string;
+  readonly maxMessageBytes: number;
+  readonly keepalive: Keepalive;
+}
+
+export interface DialListener {
+  onMessage(message: Buffer): void;
+  /** It follows the last message. */
+  onEnd(status: Status): void;
+}
+
+export interface DialledCall extends Pipe {
+  /** Asks for one more message. */
+  read(): void;
+}
+
+/** Starts a call whose first message holds `firstFrame`. The listener is never called at once. */
+export function dial(
+  peerUrl: string,
+  path: string,
+  firstFrame: Buffer,
+  options: DialOptions,
+  listener: DialListener,
+): DialledCall {
+  const url = URL.parse(peerUrl);
+  if (url?.protocol !== "http:") {
+    setImmediate(() => listener.onEnd({ code: Code.Unavailable, details: "not an http URL" }));
+    return { read: () => {}, write: () => {}, cut: () => {} };
+  }
+  // Closing a channel waits for the peer, which may be frozen. Its sockets do not have to.
+  const sockets: Socket[] = [];
+  let isCut = false;
+  const credentials = new SocketCredentials(false, (socket) => {
+    sockets.push(socket);
+    if (isCut) socket.destroy();
+    return Promise.resolve(socket);
+  });
+  const channel = new Channel(`dns:${url.hostname}:${portOf(url)}`, credentials, {
+    "grpc.enable_channelz": 0,
+    "grpc.enable_http_proxy": 0,
+    "grpc.enable_retries": 0,
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.service_config_disable_resolution": 1,
+    "grpc.primary_user_agent": options.dialler,
+    "grpc.max_receive_message_length": options.maxMessageBytes,
+    "grpc-node.flow_control_window": windowBytes,
+    ...keepaliveOptions(options.keepalive),
+  });
+  const call = channel.createCall(path, Infinity, null, null, null);
+  call.start(new Metadata(), {
+    onReceiveMetadata: () => {},
+    onReceiveMessage: (message: Buffer) => listener.onMessage(message),
+    onReceiveStatus: (status) => listener.onEnd(status),
+  });
+  // Until the call has a connection, it holds a single message. The reply comes later than that.
+  call.sendMessageWithContext({}, encodeFrames([firstFrame], options.dialler));
+  if (path === fetchPath) call.halfClose();
+  return {
+    read: () => call.startRead(),
+    write: (message, callback) => call.sendMessageWithContext({ callback }, message),
+    cut() {
+      isCut = true;
+      call.cancelWithStatus(Code.Canceled as number, "closed by this member");
+      channel.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
+
+/** Tries each URL in turn, until one has begun to answer. */
+export async function* fetchFrom(
+  peerUrls: readonly string[],
+  request: Buffer,
+  options: FetchOptions,
+): AsyncGenerator<Buffer> {
+  let failure = new PeerError("the peer has no URL");
+  for (const url of peerUrls) {
+    let begun = false;
+    try {
+      for await (const chunk of fetchOnce(url, request, options)) {
+        begun = true;
+        yield chunk;
+      }
+      return;
+    } catch (error) {
+      if (begun || !(error instanceof Unreachable)) throw error;
+      failure = error;
+    }
+  }
+  throw failure;
+}
+
+export interface FetchOptions extends DialOptions {
+  readonly stallMs: number;
+  /** Holds a way to stop each fetch that is in progress. */
+  readonly running: Set<() => void>;
+}
+
+class Unreachable extends PeerError {}
+
+async function* fetchOnce(
+  url: string,
+  request: Buffer,
+  options: FetchOptions,
+): AsyncGenerator<Buffer> {
+  const arrived: (Buffer | Status)[] = [];
+  let wake = (): void => {};
+  const push = (item: Buffer | Status): void => {
+    arrived.push(item);
+    wake();
+  };
+  const call = dial(url, fetchPath, request, options, { onMessage: push, onEnd: push });
+  const stalled = { code: Code.Unavailable, details: `nothing came for ${options.stallMs} ms` };
+  const stop = (): void => call.cut();
+  options.running.add(stop);
+  try {
+    for (;;) {
+      if (arrived.length === 0) {
+        const timer = setTimeout(push, options.stallMs, stalled);
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+          call.read();
+        });
+        clearTimeout(timer);
+      }
+      const next = arrived.shift() ?? stalled;
+      if (Buffer.isBuffer(next)) yield decodeFrame(next);
+      else if (next.code === Code.OK) return;
+      else if (next.code === Code.Aborted) throw new PeerError(next.details);
+      else throw new Unreachable(`cannot fetch from ${url}: ${reasonOf(next)}`);
+    }
+  } finally {
+    options.running.delete(stop);
+    stop();
+  }
+}
+
+/** The cause, without the wrapping that grpc-js puts around a failure to connect. */
+export function reasonOf({ details }: Status): string {
+  const cause = /Last error: (?:\w*Error: )?(.*?)\.? Resolution note/s.exec(details)?.[1];
+  return cause ?? (details || "the peer closed the link");
+}

@@ -1,0 +1,129 @@
+// Keeps one link dialled to one peer.
+import type { Logger } from "../base/logger.ts";
+import { PeerError } from "../member/peer-network.ts";
+import type { PeerHost } from "../member/peer-network.ts";
+import type { MemberId } from "../raft/types.ts";
+import { dial, reasonOf } from "./peer-dial.ts";
+import type { DialOptions } from "./peer-dial.ts";
+import { Link } from "./peer-link.ts";
+import { linkPath } from "./peer-protocol.ts";
+
+export interface DiallerOptions extends DialOptions {
+  readonly logger: Logger;
+  readonly maxUnsentBytes: number;
+  readonly handshakeTimeoutMs: number;
+  /** A peer that stays unreachable for this long gets one warning. */
+  readonly warnAfterMs: number;
+}
+
+const firstBackoffMs = 10;
+const lastBackoffMs = 500;
+
+type State =
+  | { readonly kind: "waiting"; readonly timer: NodeJS.Timeout }
+  | { readonly kind: "dialling"; readonly link: Link }
+  | { readonly kind: "linked"; readonly since: number }
+  | { readonly kind: "stopped" };
+
+export class Dialler {
+  urls: readonly string[] = [];
+  readonly #peer: MemberId;
+  readonly #host: PeerHost;
+  readonly #options: DiallerOptions;
+  readonly #onLink: (link: Link) => void;
+  #state: State;
+  #attempts = 0;
+  #backoffMs = firstBackoffMs;
+  #downSince = performance.now();
+  #warned = false;
+
+  /** `onLink` takes the link over, and must call `onLinkClosed` when it closes. */
+  constructor(
+    peer: MemberId,
+    host: PeerHost,
+    options: DiallerOptions,
+    onLink: (link: Link) => void,
+  ) {
+    this.#peer = peer;
+    this.#host = host;
+    this.#options = options;
+    this.#onLink = onLink;
+    this.#state = { kind: "waiting", timer: setTimeout(() => this.#dial(), 0) };
+  }
+
+  /** The peer has shown that it is up. */
+  hurry(): void {
+    if (this.#state.kind !== "waiting") return;
+    clearTimeout(this.#state.timer);
+    this.#dial();
+  }
+
+  onLinkClosed(): void {
+    if (this.#state.kind !== "linked") return;
+    this.#downSince = performance.now();
+    // A link that closes as soon as it opens must not be redialled in a tight loop.
+    if (this.#downSince - this.#state.since > lastBackoffMs) this.#backoffMs = firstBackoffMs;
+    this.#wait();
+  }
+
+  /** A link that is already up stays up. */
+  stop(): void {
+    const state = this.#state;
+    this.#state = { kind: "stopped" };
+    if (state.kind === "waiting") clearTimeout(state.timer);
+    if (state.kind === "dialling") state.link.close("no longer wanted");
+  }
+
+  #wait(): void {
+    const timer = setTimeout(() => this.#dial(), this.#backoffMs * (0.5 + Math.random() / 2));
+    this.#backoffMs = Math.min(2 * this.#backoffMs, lastBackoffMs);
+    this.#state = { kind: "waiting", timer };
+  }
+
+  #dial(): void {
+    const url = this.urls[this.#attempts++ % this.urls.length] ?? "";
+    const call = dial(url, linkPath, this.#host.greet(this.#peer), this.#options, {
+      onMessage(message) {
+        link.receive(message);
+        call.read();
+      },
+      onEnd: (status) => link.close(reasonOf(status)),
+    });
+    const link = new Link(call, this.#options.maxUnsentBytes);
+    const timer = setTimeout(() => link.close("no answer"), this.#options.handshakeTimeoutMs);
+    link.listener = {
+      onFrame: (reply) => {
+        if (!this.#host.acceptReply(this.#peer, reply)) throw new PeerError("greeting refused");
+        clearTimeout(timer);
+        this.#onLinked(url, link);
+      },
+      onClose: (reason) => {
+        clearTimeout(timer);
+        this.#onFailed(url, reason);
+      },
+    };
+    this.#state = { kind: "dialling", link };
+    call.read();
+  }
+
+  #onLinked(url: string, link: Link): void {
+    if (this.#warned) {
+      this.#options.logger.info({ peer: this.#peer.toString(16), url }, "peer is reachable again");
+    }
+    this.#warned = false;
+    this.#state = { kind: "linked", since: performance.now() };
+    this.#onLink(link);
+  }
+
+  #onFailed(url: string, reason: string): void {
+    if (this.#state.kind === "stopped") return;
+    if (!this.#warned && performance.now() - this.#downSince >= this.#options.warnAfterMs) {
+      this.#warned = true;
+      this.#options.logger.warn(
+        { peer: this.#peer.toString(16), url, reason },
+        "peer is unreachable",
+      );
+    }
+    this.#wait();
+  }
+}

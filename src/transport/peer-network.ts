@@ -1,0 +1,217 @@
+// The peer port. Every member dials every other, so a pair usually has two links, and each works
+// in both directions. A member sends on the older one, which both ends agree on unless they dialled
+// at the same moment. When either link closes, so does the other. Between `onConnected` and
+// `onClosed`, frames therefore arrive in order and without gaps.
+import { streamed } from "../api/service.ts";
+import { PeerError } from "../member/peer-network.ts";
+import type { PeerAddress, PeerHost, PeerNetwork } from "../member/peer-network.ts";
+import type { MemberId } from "../raft/types.ts";
+import { Code, EtcdError } from "../wire/errors.ts";
+import { Calls } from "./calls.ts";
+import type { RunningServer } from "./client-server.ts";
+import type { ServerCall } from "./grpc-internals.ts";
+import { GrpcServer } from "./grpc-server.ts";
+import type { GrpcConnection, Keepalive } from "./grpc-server.ts";
+import { listen } from "./listeners.ts";
+import type { Listeners, ListenOptions } from "./listeners.ts";
+import { fetchFrom } from "./peer-dial.ts";
+import type { FetchOptions } from "./peer-dial.ts";
+import { Dialler } from "./peer-dialler.ts";
+import type { DiallerOptions } from "./peer-dialler.ts";
+import { Link } from "./peer-link.ts";
+import * as protocol from "./peer-protocol.ts";
+
+export interface PeerNetworkOptions extends ListenOptions {
+  readonly listenUrls: readonly URL[];
+  /** The largest frame, or chunk of a fetch, that must get through. */
+  readonly maxFrameBytes: number;
+  /** This member's name, which it shows when it dials. */
+  readonly name?: string;
+  /** A link with more than this waiting is closed. */
+  readonly maxUnsentBytes?: number;
+  readonly keepalive?: Keepalive;
+  /** A fetch fails when it has waited this long for its next chunk. */
+  readonly stallMs?: number;
+  /** A peer that stays unreachable for this long gets one warning. */
+  readonly warnAfterMs?: number;
+}
+
+export async function openPeerNetwork(
+  options: PeerNetworkOptions,
+): Promise<PeerNetwork & RunningServer> {
+  const network = new GrpcPeerNetwork(options);
+  await network.listen(options);
+  return network;
+}
+
+interface PeerLink {
+  readonly link: Link;
+  /** Undefined if the peer dialled. */
+  readonly dialler: Dialler | undefined;
+}
+
+/** Time for the last frames, such as a leader's hand-over, to leave. */
+const farewellMs = 20;
+
+class GrpcPeerNetwork implements PeerNetwork, RunningServer {
+  readonly #options: DiallerOptions & FetchOptions;
+  readonly #grpc: GrpcServer;
+  readonly #fetchesServed = new Calls();
+  readonly #diallers = new Map<MemberId, Dialler>();
+  /** Oldest first. */
+  readonly #links = new Map<MemberId, PeerLink[]>();
+  #listeners: Listeners | undefined;
+  #peers: readonly PeerAddress[] = [];
+  /** Set from `start` until `close`. */
+  #host: PeerHost | undefined;
+
+  constructor(options: PeerNetworkOptions) {
+    this.#options = {
+      logger: options.logger,
+      dialler: `quorate-peer/${encodeURIComponent(options.name ?? "")};`,
+      maxMessageBytes: protocol.maxMessageBytes(options.maxFrameBytes),
+      maxUnsentBytes: options.maxUnsentBytes ?? 64 * 1024 * 1024 + 2 * options.maxFrameBytes,
+      keepalive: options.keepalive ?? { intervalMs: 1000, timeoutMs: 5000 },
+      handshakeTimeoutMs: options.handshakeTimeoutMs ?? 3000,
+      stallMs: options.stallMs ?? 30_000,
+      warnAfterMs: options.warnAfterMs ?? 5000,
+      running: new Set(),
+    };
+    const { windowBytes, linkPath, fetchPath } = protocol;
+    this.#grpc = new GrpcServer({ ...this.#options, maxStreams: 1, windowBytes });
+    this.#grpc.add(linkPath, (call, connection) => this.#answer(call, connection));
+    const endpoint = { handler: streamed((request) => this.#serve(request)), requestStream: false };
+    this.#grpc.add(fetchPath, (call, caller) => this.#fetchesServed.serve(endpoint, call, caller));
+  }
+
+  get urls(): readonly URL[] {
+    return this.#listeners?.urls ?? [];
+  }
+
+  async listen(options: PeerNetworkOptions): Promise<void> {
+    this.#listeners = await listen(options.listenUrls, options, (socket) => {
+      if (this.#host === undefined) socket.destroy();
+      else this.#grpc.accept(socket);
+    });
+  }
+
+  start(host: PeerHost): void {
+    this.#host = host;
+    this.setPeers(this.#peers);
+  }
+
+  setPeers(peers: readonly PeerAddress[]): void {
+    this.#peers = peers;
+    for (const [id, dialler] of this.#diallers) {
+      if (peers.some((peer) => peer.id === id)) continue;
+      dialler.stop();
+      this.#diallers.delete(id);
+    }
+    if (this.#host === undefined) return;
+    for (const { id, peerUrls } of peers) {
+      (this.#diallers.get(id) ?? this.#startDialling(id, this.#host)).urls = peerUrls;
+    }
+  }
+
+  send(to: MemberId, frame: Buffer): void {
+    this.#links.get(to)?.[0]?.link.send(frame);
+  }
+
+  fetch(peerUrls: readonly string[], request: Buffer): AsyncIterable<Buffer> {
+    return fetchFrom(peerUrls, request, this.#options);
+  }
+
+  async close(): Promise<void> {
+    this.#host = undefined;
+    this.#listeners?.stopAccepting();
+    this.setPeers([]);
+    for (const stop of this.#options.running) stop();
+    await this.#fetchesServed.close(new EtcdError(Code.Unavailable, "the peer is stopping"), 0);
+    if (this.#links.size > 0) await new Promise((resolve) => setTimeout(resolve, farewellMs));
+    for (const peer of this.#links.keys()) this.#disconnect(peer, "this member is stopping");
+    this.#grpc.drain();
+    await this.#listeners?.close(0);
+  }
+
+  #startDialling(peer: MemberId, host: PeerHost): Dialler {
+    const dialler: Dialler = new Dialler(peer, host, this.#options, (link) =>
+      this.#adopt(peer, { link, dialler }),
+    );
+    this.#diallers.set(peer, dialler);
+    return dialler;
+  }
+
+  #answer(call: ServerCall, { session }: GrpcConnection): void {
+    const { maxUnsentBytes, handshakeTimeoutMs } = this.#options;
+    const link = new Link(
+      {
+        write: (message, onSent) => call.sendMessage(message, onSent),
+        cut: () => session.destroy(),
+      },
+      maxUnsentBytes,
+    );
+    // A refused dialler hangs up once it has read the reply. This also covers one that does not.
+    const timer = setTimeout(() => link.close("not admitted"), handshakeTimeoutMs);
+    const onClose = (): void => clearTimeout(timer);
+    link.listener = {
+      onClose,
+      onFrame: (greeting) => {
+        if (this.#host === undefined) throw new PeerError("this member is stopping");
+        const { reply, peer } = this.#host.answerGreeting(greeting);
+        link.send(reply);
+        link.listener = { onClose, onFrame: () => {} };
+        if (peer === undefined) return;
+        clearTimeout(timer);
+        this.#adopt(peer, { link, dialler: undefined });
+        this.#diallers.get(peer)?.hurry();
+      },
+    };
+    call.start({
+      onReceiveMetadata: () => call.startRead(),
+      onReceiveMessage(message: Buffer) {
+        link.receive(message);
+        call.startRead();
+      },
+      onReceiveHalfClose: () => link.close("the peer closed the link"),
+      onCancel: () => link.close("the connection closed"),
+    });
+  }
+
+  #adopt(peer: MemberId, added: PeerLink): void {
+    // A peer dials again only when it has lost its links, though no word of that came here.
+    const dialledIn = ({ dialler }: PeerLink): boolean => dialler === undefined;
+    if (dialledIn(added) && this.#links.get(peer)?.some(dialledIn) === true) {
+      this.#disconnect(peer, "the peer dialled again");
+    }
+    const links = [...(this.#links.get(peer) ?? []), added];
+    this.#links.set(peer, links);
+    added.link.listener = {
+      onFrame: (frame) => this.#host?.onFrame(peer, frame),
+      onClose: (reason) => {
+        added.dialler?.onLinkClosed();
+        this.#disconnect(peer, reason);
+      },
+    };
+    if (links.length === 1) this.#host?.onConnected(peer);
+  }
+
+  #disconnect(peer: MemberId, reason: string): void {
+    const links = this.#links.get(peer);
+    if (links === undefined) return;
+    this.#links.delete(peer);
+    for (const { link } of links) link.close(reason);
+    this.#options.logger.debug({ peer: peer.toString(16), reason }, "link to peer closed");
+    this.#host?.onClosed(peer);
+  }
+
+  async *#serve(request: Buffer): AsyncGenerator<Buffer> {
+    try {
+      if (this.#host === undefined) throw new PeerError("the peer is stopping");
+      for await (const chunk of this.#host.serve(protocol.decodeFrame(request))) {
+        yield protocol.encodeFrames([chunk]);
+      }
+    } catch (error) {
+      throw error instanceof PeerError ? new EtcdError(Code.Aborted, error.message) : error;
+    }
+  }
+}
