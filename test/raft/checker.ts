@@ -201,6 +201,8 @@ export class RaftChecker {
     const pending = log.between(log.commitIndex, log.lastIndex);
     const bounded = pending.length === 1 || totalBytes(pending) <= limits.uncommittedBytes;
     rule(run, bounded, "uncommitted bytes are bounded");
+    const early = pending.at(-1)?.configuration && !run.raft.committedInTerm;
+    rule(run, !early, "a leader commits in its term before it changes the members");
   }
 
   private sent(run: Run, { to, message }: Envelope): void {
@@ -265,6 +267,7 @@ export class RaftChecker {
 
   private installed(run: Run, at: Checkpoint): void {
     rule(run, at.index > run.commitIndex, "a snapshot moves the state forward");
+    rule(run, run.disk.ballot.term === run.raft.term, "the state is not ahead of the term");
     this.checkCheckpoint(run, at);
     run.appliedIndex = at.index;
   }

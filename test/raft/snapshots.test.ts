@@ -71,6 +71,15 @@ describe("snapshots", () => {
     expect(story.settle()).toEqual([]);
   });
 
+  test("one is refused while its term is not on disk, so the state never gets ahead of that", () => {
+    const story = withCBehind();
+    const { A, C } = story.cast;
+    expect(C.offerSnapshot(A.id, 2, A.state)).toBe(false);
+    C.beginWrite();
+    C.finishWrite();
+    expect(C.offerSnapshot(A.id, 2, A.state)).toBe(true);
+  });
+
   test("a crash between the swap and the log's restart loses nothing", () => {
     const story = withCBehind();
     const { A, C } = story.cast;
