@@ -1,0 +1,89 @@
+import { MAX_RESPONSE_BYTES } from "../mvcc/results.ts";
+import type { Headers } from "../wire/header.ts";
+import type { WatchResponse } from "../wire/messages.ts";
+import { countSize } from "../wire/protobuf.ts";
+import { codecs } from "../wire/schema.ts";
+import type { Draft } from "../wire/schema.ts";
+import type { Outlet } from "./watcher.ts";
+
+/** A response without events. */
+export type Notice = Draft<Omit<WatchResponse, "header" | "events" | "fragment">>;
+
+export const sizeOfAll = (chunks: readonly Buffer[]): number =>
+  chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+
+/** The responses of one stream, in order. */
+export class Outbox implements Outlet {
+  isFull = false;
+
+  readonly #send: (response: Buffer) => boolean;
+  readonly #headers: Headers;
+  /**
+   * Responses that are made when the client has room. Watchers take nothing while it has none, so
+   * these are the other fragments of one revision and a few notices. A client would lose events
+   * if anything came between two fragments.
+   */
+  readonly #waiting: (() => Buffer)[] = [];
+
+  constructor(send: (response: Buffer) => boolean, headers: Headers) {
+    this.#send = send;
+    this.#headers = headers;
+  }
+
+  notice(revision: number, notice: Notice): void {
+    const encode = (): Buffer =>
+      codecs.WatchResponse.encode({ header: this.#headers.at(revision), ...notice });
+    if (this.#waiting.length > 0) this.#waiting.push(encode);
+    else if (!this.#send(encode())) this.isFull = true;
+  }
+
+  /** Cuts the events into fragments below `limit`. Tells whether they could be sent. */
+  events(revision: number, idField: Buffer, chunks: readonly Buffer[], limit: number): boolean {
+    const parts = chunks.length === 1 ? [chunks] : partition(chunks, limit);
+    if (parts.length === 1 && sizeOfAll(chunks) > MAX_RESPONSE_BYTES) return false;
+    for (const part of parts) {
+      const isFragment = part !== parts.at(-1);
+      const encode = (): Buffer => this.#encodeEvents(revision, idField, part, isFragment);
+      if (this.isFull) this.#waiting.push(encode);
+      else this.isFull = !this.#send(encode());
+    }
+    return true;
+  }
+
+  /** The client has room again. */
+  drain(): void {
+    let hasRoom = true;
+    while (hasRoom && this.#waiting.length > 0) hasRoom = this.#send(this.#waiting.shift()!());
+    this.isFull = !hasRoom;
+  }
+
+  #encodeEvents(
+    revision: number,
+    idField: Buffer,
+    chunks: readonly Buffer[],
+    isFragment: boolean,
+  ): Buffer {
+    const fragment = Number(isFragment);
+    const size = idField.length + countSize(fragment) + sizeOfAll(chunks);
+    const writer = this.#headers.begin(revision, size).raw(idField).count(7, fragment);
+    for (const chunk of chunks) writer.raw(chunk);
+    return writer.buffer;
+  }
+}
+
+/** More than a response's header, ID and flag can take. */
+const ENVELOPE_BYTES = 64;
+
+function partition(chunks: readonly Buffer[], limit: number): Buffer[][] {
+  const parts: Buffer[][] = [];
+  let room = 0;
+  for (const chunk of chunks) {
+    if (chunk.length > room) {
+      parts.push([]);
+      room = limit - ENVELOPE_BYTES;
+    }
+    parts.at(-1)?.push(chunk);
+    room -= chunk.length;
+  }
+  return parts;
+}
