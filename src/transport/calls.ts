@@ -13,15 +13,18 @@ import { crash } from "./crash.ts";
 /** One call's messages. This is the shape of a grpc-js call; the JSON gateway imitates it. */
 export interface Wire {
   start(listener: WireListener): void;
+  header(name: string): string | undefined;
   /** Asks for one more message, or the end of them. */
   startRead(): void;
   /** `onSent` waits while the client does not read, and never runs once it has gone. */
   sendMessage(message: Buffer, onSent: () => void): void;
   sendStatus(status: Status): void;
+  /** Sends the message and ends the call with OK. */
+  sendOnlyMessage(message: Buffer): void;
 }
 
 export interface WireListener {
-  onReceiveMetadata(metadata: Metadata): void;
+  onReceiveMetadata(): void;
   onReceiveMessage(message: Buffer): void;
   onReceiveHalfClose(): void;
   /** The call is over. This follows a status too. */
@@ -31,10 +34,6 @@ export interface WireListener {
 export interface Status {
   readonly code: number;
   readonly details: string;
-}
-
-export interface Metadata {
-  get(name: string): readonly (string | Buffer)[];
 }
 
 /** The connection that a call came over. */
@@ -58,9 +57,16 @@ const ok: Status = { code: Code.OK, details: "" };
 const ignore = (): void => {};
 const noRequest = (): EtcdError => new EtcdError(Code.Internal, "grpc: no request was sent");
 
+const deadlineExceeded = (): EtcdError =>
+  new EtcdError(Code.DeadlineExceeded, "context deadline exceeded");
+
+const msPerUnit: Record<string, number> = { H: 3.6e6, M: 6e4, S: 1e3, m: 1, u: 1e-3, n: 1e-6 };
+const longestTimerMs = 2 ** 31 - 1;
+
 /** The calls that are in progress on one server. */
 export class Calls {
-  readonly #open = new Set<OpenCall>();
+  // Not a Set: its discarded tables would keep finished calls alive into the old generation.
+  readonly #open: OpenCall[] = [];
   #onIdle = ignore;
 
   serve(endpoint: Endpoint, wire: Wire, caller: Caller): void {
@@ -73,33 +79,58 @@ export class Calls {
   }
 
   add(call: OpenCall): void {
-    this.#open.add(call);
+    call.slot = this.#open.push(call) - 1;
   }
 
   remove(call: OpenCall): void {
-    this.#open.delete(call);
-    if (this.#open.size === 0) this.#onIdle();
+    const last = this.#open.pop();
+    if (last !== undefined && last !== call) this.#open[(last.slot = call.slot)] = last;
+    if (this.#open.length === 0) this.#onIdle();
   }
 
   /** Fails streams now, and the unary calls that have not finished in `graceMs`. */
   async close(error: EtcdError, graceMs: number): Promise<void> {
-    for (const call of this.#open) if (call instanceof StreamCall) call.abort(error);
-    if (this.#open.size === 0) return;
-    const timer = setTimeout(() => this.#open.forEach((call) => call.abort(error)), graceMs);
+    const abort = (calls: OpenCall[]): void => calls.forEach((call) => call.abort(error));
+    abort(this.#open.filter((call) => call instanceof StreamCall));
+    if (this.#open.length === 0) return;
+    const timer = setTimeout(() => abort([...this.#open]), graceMs);
     await new Promise<void>((resolve) => (this.#onIdle = resolve));
     clearTimeout(timer);
   }
 }
 
-abstract class OpenCall<Kind extends Handler = Handler> implements Call, WireListener {
+/** What a handler sees of its call. */
+class CallView implements Call {
+  readonly #call: OpenCall;
+
+  constructor(call: OpenCall) {
+    this.#call = call;
+  }
+
+  metadata(name: string): string | undefined {
+    return this.#call.wire.header(name);
+  }
+
+  commonName(): string | undefined {
+    return this.#call.caller.commonName;
+  }
+
+  onCancel(listener: () => void): void {
+    this.#call.addCancelListener(listener);
+  }
+}
+
+abstract class OpenCall<Kind extends Handler = Handler> implements WireListener {
+  readonly wire: Wire;
+  readonly caller: Caller;
+  /** Its place among the open calls. */
+  slot = 0;
   protected readonly endpoint: Endpoint;
-  protected readonly wire: Wire;
-  protected readonly caller: Caller;
   protected readonly handler: Kind;
   protected state: "open" | "ended" | "cancelled" = "open";
   readonly #calls: Calls;
-  #metadata: Metadata | undefined;
   #cancelListeners: (() => void)[] | undefined;
+  #deadline: NodeJS.Timeout | undefined;
 
   constructor(calls: Calls, endpoint: Endpoint, wire: Wire, caller: Caller, handler: Kind) {
     this.#calls = calls;
@@ -109,45 +140,49 @@ abstract class OpenCall<Kind extends Handler = Handler> implements Call, WireLis
     this.handler = handler;
   }
 
-  metadata(name: string): string | undefined {
-    return this.#metadata?.get(name)[0]?.toString();
-  }
-
-  commonName(): string | undefined {
-    return this.caller.commonName;
-  }
-
-  onReceiveMetadata(metadata: Metadata): void {
-    this.#metadata = metadata;
+  onReceiveMetadata(): void {
     this.#calls.add(this);
     this.begin();
   }
 
+  protected abstract begin(): void;
   abstract onReceiveMessage(message: Buffer): void;
   abstract onReceiveHalfClose(): void;
-  protected abstract begin(): void;
 
-  /** Handlers pass a listener. The wire passes none, to say that the call is over. */
-  onCancel(listener?: () => void): void {
-    if (listener !== undefined) {
-      if (this.state === "cancelled") queueMicrotask(listener);
-      else (this.#cancelListeners ??= []).push(listener);
-    } else if (this.state === "open") {
-      this.caller.onReset();
-      this.#cancel();
-    }
+  onCancel(): void {
+    if (this.state !== "open") return;
+    this.caller.onReset();
+    this.#cancel(Code.Canceled);
+  }
+
+  addCancelListener(listener: () => void): void {
+    if (this.state === "cancelled") queueMicrotask(listener);
+    if (this.state !== "open") return;
+    (this.#cancelListeners ??= []).push(listener);
+    this.enforceDeadline();
   }
 
   end(error?: EtcdError): void {
     if (this.state !== "open") return;
     this.wire.sendStatus(error === undefined ? ok : { code: error.code, details: error.message });
-    this.leave("ended");
+    this.leave("ended", error?.code ?? Code.OK);
   }
 
   /** Ends the call behind its handler's back, so the handler sees it as cancelled. */
   abort(error: EtcdError): void {
+    if (this.state !== "open") return;
     this.wire.sendStatus({ code: error.code, details: error.message });
-    this.#cancel();
+    this.caller.onReset();
+    this.#cancel(error.code);
+  }
+
+  /** Clients keep their own deadlines, so only a call that can be stopped pays for a timer. */
+  protected enforceDeadline(): void {
+    const [, count, unit = ""] = /^(\d+)(\w)$/.exec(this.wire.header("grpc-timeout") ?? "") ?? [];
+    const timeoutMs = Math.ceil(Number(count) * (msPerUnit[unit] ?? NaN));
+    if (timeoutMs <= longestTimerMs) {
+      this.#deadline ??= setTimeout(() => this.abort(deadlineExceeded()), timeoutMs);
+    }
   }
 
   protected fail(error: unknown): void {
@@ -155,13 +190,14 @@ abstract class OpenCall<Kind extends Handler = Handler> implements Call, WireLis
     else crash(error);
   }
 
-  protected leave(state: "ended" | "cancelled"): void {
+  protected leave(state: "ended" | "cancelled", code: Code): void {
     this.state = state;
+    clearTimeout(this.#deadline);
     this.#calls.remove(this);
   }
 
-  #cancel(): void {
-    this.leave("cancelled");
+  #cancel(code: Code): void {
+    this.leave("cancelled", code);
     for (const listener of this.#cancelListeners ?? []) listener();
   }
 }
@@ -174,7 +210,7 @@ class UnaryCall extends OpenCall<UnaryHandler> {
   onReceiveMessage(request: Buffer): void {
     if (this.state !== "open") return;
     try {
-      const answer = this.handler.answer(request, this);
+      const answer = this.handler.answer(request, new CallView(this));
       if (answer instanceof Promise) {
         answer.then(
           (response) => this.#reply(response),
@@ -194,8 +230,8 @@ class UnaryCall extends OpenCall<UnaryHandler> {
 
   #reply(response: Buffer): void {
     if (this.state !== "open") return;
-    this.wire.sendMessage(response, ignore);
-    this.end();
+    this.wire.sendOnlyMessage(response);
+    this.leave("ended", Code.OK);
   }
 }
 
@@ -209,7 +245,8 @@ class StreamCall extends OpenCall<StreamHandler> implements Responses {
   #held: (() => void) | undefined;
 
   protected begin(): void {
-    this.#run(() => (this.#conversation = this.handler.open(this, this)));
+    this.enforceDeadline();
+    this.#run(() => (this.#conversation = this.handler.open(this, new CallView(this))));
     this.#read();
   }
 
@@ -235,8 +272,8 @@ class StreamCall extends OpenCall<StreamHandler> implements Responses {
     return !this.#backedUp;
   }
 
-  protected override leave(state: "ended" | "cancelled"): void {
-    super.leave(state);
+  protected override leave(state: "ended" | "cancelled", code: Code): void {
+    super.leave(state, code);
     // A client that has not finished sending resets a stream that the server ends.
     if (state === "ended" && this.endpoint.requestStream) this.caller.onReset();
     // Later, because the conversation may be the one that is ending the call.

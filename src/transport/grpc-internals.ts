@@ -1,21 +1,29 @@
 // Every use of grpc-js's private parts. package.json pins its version for this file's sake, and
 // test/transport/grpc-internals.test.ts fails if an upgrade moves one of them.
-import type { Http2Server, ServerHttp2Session, ServerHttp2Stream, ServerOptions } from "node:http2";
+import type {
+  Http2Server,
+  IncomingHttpHeaders,
+  ServerHttp2Session,
+  ServerHttp2Stream,
+  ServerOptions,
+} from "node:http2";
 import type { Socket } from "node:net";
-import { ChannelCredentials, CallCredentials } from "@grpc/grpc-js";
-import type { experimental, Server, ServerInterceptingCallInterface } from "@grpc/grpc-js";
-
-/** What grpc-js's own handlers and interceptors are built on. */
-export type ServerCall = ServerInterceptingCallInterface;
+import { CallCredentials, ChannelCredentials } from "@grpc/grpc-js";
+import type { ChannelOptions, experimental, Server } from "@grpc/grpc-js";
+import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
+import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
 
 interface PrivateServer {
   readonly commonServerOptions: ServerOptions;
   readonly http2Servers: ReadonlyMap<Http2Server, unknown>;
-  _runHandlerForCall(call: ServerCall, handler: { func: (call: ServerCall) => void }): boolean;
+  _streamHandler(extra: unknown, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
 }
 
 interface PrivateCall {
   readonly stream: ServerHttp2Stream;
+  metadataSent: boolean;
+  checkCancelled(): boolean;
+  serializeMessage(message: Buffer): Buffer;
 }
 
 const serverParts = (server: Server): PrivateServer => server as unknown as PrivateServer;
@@ -31,17 +39,66 @@ export function onSession(server: Server, listener: (session: ServerHttp2Session
   for (const http2 of serverParts(server).http2Servers.keys()) http2.on("session", listener);
 }
 
-/** Gives each registered function the bare call, with no stream or emitter built around it. */
-export function passBareCalls(server: Server): void {
-  serverParts(server)._runHandlerForCall = (call, handler) => {
-    handler.func(call);
-    return true;
+/** Offers each new stream to `take`; grpc-js refuses the rest. Call it before any injector. */
+export function takeStreams(
+  server: Server,
+  take: (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => boolean,
+): void {
+  const parts = serverParts(server);
+  const refuse = parts._streamHandler.bind(server);
+  parts._streamHandler = (extra, stream, headers) => {
+    if (!take(stream, headers)) refuse(extra, stream, headers);
   };
 }
 
-/** Undefined once the call has closed. */
-export function sessionOf(call: ServerCall): ServerHttp2Session | undefined {
-  return (call as unknown as PrivateCall).stream.session as ServerHttp2Session | undefined;
+const unchanged = (bytes: Buffer): Buffer => bytes;
+const passThrough = { path: "", serialize: unchanged, deserialize: unchanged };
+const noHeaders = {};
+const responseHeaders = { ":status": 200, "content-type": "application/grpc" };
+const responseOptions = { waitForTrailers: true, sendDate: false };
+const okTrailers = { "grpc-status": "0" };
+
+function ignore(): void {}
+
+function sendOk(this: ServerHttp2Stream): void {
+  this.sendTrailers(okTrailers);
+}
+
+/**
+ * The call that grpc-js builds its handlers and interceptors on, with nothing around it. It is not
+ * shown the request's headers, which it would copy and check one by one, and it answers with only
+ * the headers that gRPC requires.
+ */
+export class BareCall extends BaseServerInterceptingCall {
+  readonly #headers: IncomingHttpHeaders;
+
+  constructor(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, options: ChannelOptions) {
+    const encoding = headers["grpc-encoding"];
+    const shown = encoding === undefined ? noHeaders : { "grpc-encoding": encoding };
+    super(stream, shown, null, passThrough as Handler<Buffer, Buffer>, options);
+    this.#headers = headers;
+    // A stream that fails also closes, which cancels the call.
+    stream.on("error", ignore);
+  }
+
+  header(name: string): string | undefined {
+    // Node joins the values of a repeated header.
+    const value = this.#headers[name]?.toString();
+    return value?.includes(", ") === true ? value.slice(0, value.indexOf(", ")) : value;
+  }
+
+  override sendMetadata(): void {
+    const parts = this as unknown as PrivateCall;
+    parts.metadataSent = true;
+    parts.stream.respond(responseHeaders, responseOptions);
+  }
+
+  sendOnlyMessage(message: Buffer): void {
+    const parts = this as unknown as PrivateCall;
+    if (parts.checkCancelled()) return;
+    this.sendMetadata();
+    parts.stream.on("wantTrailers", sendOk).end(parts.serializeMessage(message));
+  }
 }
 
 /** Lets the dialler see a channel's socket, and put another, such as a TLS one, in its place. */

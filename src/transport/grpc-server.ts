@@ -1,17 +1,14 @@
 // A grpc-js server for connections that were accepted elsewhere. Messages pass through as bytes.
 import { constants } from "node:http2";
-import type { ServerHttp2Session } from "node:http2";
+import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
-import { logVerbosity, Server, ServerCredentials, setLogVerbosity } from "@grpc/grpc-js";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
 import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
 import type { Caller } from "./calls.ts";
-import { onSession, passBareCalls, sessionOf, setStreamWindow } from "./grpc-internals.ts";
-import type { ServerCall } from "./grpc-internals.ts";
+import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-internals.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
-
-// grpc-js would print a client's malformed metadata, tokens included, to standard error.
-setLogVerbosity(logVerbosity.NONE);
+import { StreamTables } from "./stream-tables.ts";
 
 export interface GrpcServerOptions {
   readonly maxMessageBytes: number;
@@ -46,12 +43,14 @@ const highestStreamId = 2 ** 31 - 1;
 export class GrpcConnection implements Caller {
   readonly session: ServerHttp2Session;
   readonly commonName: string | undefined;
+  readonly tables: StreamTables;
   #resets = 0;
   #lastResetAt = 0;
   #retired = false;
 
   constructor(session: ServerHttp2Session) {
     this.session = session;
+    this.tables = new StreamTables(session);
     this.commonName = commonNameOf(session.socket);
   }
 
@@ -74,32 +73,29 @@ export function commonNameOf(socket: Socket | TLSSocket): string | undefined {
   return [socket.getPeerCertificate().subject?.CN].flat().at(-1);
 }
 
-const unchanged = (bytes: Buffer): Buffer => bytes;
+type Serve = (call: BareCall, connection: GrpcConnection) => void;
 
 export class GrpcServer {
-  readonly #server: Server;
   readonly #injector: ConnectionInjector;
-  readonly #connections = new Map<ServerHttp2Session | undefined, GrpcConnection>();
+  readonly #callOptions: ChannelOptions;
+  readonly #methods = new Map<string | undefined, Serve>();
+  readonly #connections = new Map<unknown, GrpcConnection>();
 
   constructor(options: GrpcServerOptions) {
-    this.#server = new Server({
+    this.#callOptions = { "grpc.max_receive_message_length": options.maxMessageBytes };
+    const server = new Server({
       "grpc.enable_channelz": 0,
-      "grpc.max_receive_message_length": options.maxMessageBytes,
       "grpc.max_concurrent_streams": options.maxStreams,
       ...keepaliveOptions(options.keepalive),
     });
-    passBareCalls(this.#server);
-    setStreamWindow(this.#server, options.windowBytes);
-    this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
-    onSession(this.#server, (session) => this.#adopt(session, options));
+    setStreamWindow(server, options.windowBytes);
+    takeStreams(server, (stream, headers) => this.#take(stream, headers));
+    this.#injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+    onSession(server, (session) => this.#adopt(session, options));
   }
 
-  add(path: string, serve: (call: ServerCall, connection: GrpcConnection) => void): void {
-    const run = (call: unknown): void => {
-      const connection = this.#connections.get(sessionOf(call as ServerCall));
-      if (connection !== undefined) serve(call as ServerCall, connection);
-    };
-    this.#server.register(path, run, unchanged, unchanged, "bidi");
+  add(path: string, serve: Serve): void {
+    this.#methods.set(path, serve);
   }
 
   accept(socket: Socket): void {
@@ -109,6 +105,22 @@ export class GrpcServer {
   /** Refuses new calls in a way that clients may safely retry. Idle connections then close. */
   drain(): void {
     this.#injector.destroy();
+  }
+
+  #take(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): boolean {
+    const connection = this.#connections.get(stream.session);
+    if (connection === undefined || stream.closed) {
+      // The reset came in the same packet as the call. Any answer would throw.
+      stream.on("error", () => {}).destroy();
+      connection?.onReset();
+      return true;
+    }
+    connection.tables.onStream();
+    const serve = this.#methods.get(headers[":path"]);
+    if (serve === undefined || !headers["content-type"]?.startsWith("application/grpc"))
+      return false;
+    serve(new BareCall(stream, headers, this.#callOptions), connection);
+    return true;
   }
 
   #adopt(session: ServerHttp2Session, options: GrpcServerOptions): void {

@@ -54,6 +54,8 @@ export function dial(
     "grpc.enable_channelz": 0,
     "grpc.enable_http_proxy": 0,
     "grpc.enable_retries": 0,
+    // A message that fits this buffer is called sent at once, though it still waits its turn.
+    "grpc.per_rpc_retry_buffer_size": 0,
     "grpc.use_local_subchannel_pool": 1,
     "grpc.service_config_disable_resolution": 1,
     "grpc.primary_user_agent": options.dialler,

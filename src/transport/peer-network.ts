@@ -9,7 +9,7 @@ import type { MemberId } from "../raft/types.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { Calls } from "./calls.ts";
 import type { RunningServer } from "./client-server.ts";
-import type { ServerCall } from "./grpc-internals.ts";
+import type { BareCall } from "./grpc-internals.ts";
 import { GrpcServer } from "./grpc-server.ts";
 import type { GrpcConnection, Keepalive } from "./grpc-server.ts";
 import { listen } from "./listeners.ts";
@@ -141,7 +141,7 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     return dialler;
   }
 
-  #answer(call: ServerCall, { session }: GrpcConnection): void {
+  #answer(call: BareCall, { session }: GrpcConnection): void {
     const { maxUnsentBytes, handshakeTimeoutMs } = this.#options;
     const link = new Link(
       {
