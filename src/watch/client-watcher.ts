@@ -71,7 +71,6 @@ export class ClientWatcher implements Watcher {
       if (!this.outlet.events(this.cursor - 1, this.#idField, chunks, this.#responseLimit)) {
         this.#home.cancel(this, { cancelReason: TOO_LARGE });
       }
-      if (position < batch.changes.length) yield;
     }
     return bytes;
   }

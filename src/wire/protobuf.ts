@@ -36,14 +36,21 @@ export class FieldReader extends protobuf.BufferReader {
 
   /** An int64 that counts something. Past 2^53 it is rounded, which keeps it above any real count. */
   count(): number {
-    const { low, high } = this.int64();
+    const { low, high } = this.#wholeInt64();
     return high * 2 ** 32 + (low >>> 0);
   }
 
   /** An int64 that names something, and so needs every bit. */
   id(): bigint {
-    const { low, high } = this.int64();
+    const { low, high } = this.#wholeInt64();
     return (BigInt(high) << 32n) | BigInt(low >>> 0);
+  }
+
+  /** protobufjs takes a varint that the buffer cuts off after four bytes for a whole one. */
+  #wholeInt64(): protobuf.Long {
+    const value = this.int64();
+    if (!(this.buf[this.pos - 1]! < 0x80)) throw new RangeError("a number is cut short");
+    return value;
   }
 }
 
