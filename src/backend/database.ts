@@ -21,12 +21,16 @@ export interface Batch {
 
 /** Where a member's database lives, and where its replacement is built. */
 export interface DatabaseHome {
+  /** For messages. */
+  readonly path: string;
   /** Undefined if there is no database. One that cannot be opened throws `DamageError`. */
   open(): Promise<Database | undefined>;
   /** An empty database beside the current one. It replaces any earlier one that was staged. */
   stage(): Promise<Database>;
   /** From now on, across a crash too, `open` gives the staged database. Close both first. */
   promote(): Promise<void>;
+  /** Removes the staged database. Close it first. */
+  discard(): Promise<void>;
 }
 
 /** The state on disk is not what was written. It must never be served. */

@@ -2,10 +2,9 @@ import { existsSync } from "node:fs";
 import { open, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
+import { MiB } from "../base/bytes.ts";
 import { DamageError } from "./database.ts";
 import type { Batch, Database, DatabaseHome, Pair } from "./database.ts";
-
-const MiB = 1024 * 1024;
 
 /** Keeps the state in `state/` inside the data folder. */
 export function levelHome(dataDir: string): DatabaseHome {
@@ -18,6 +17,7 @@ export function levelHome(dataDir: string): DatabaseHome {
     await syncFolder(dataDir);
   };
   return {
+    path: current,
     async open() {
       if (existsSync(promoted)) {
         await remove(current);
@@ -34,6 +34,7 @@ export function levelHome(dataDir: string): DatabaseHome {
       await syncFolder(staged);
       await move(staged, promoted);
     },
+    discard: () => remove(staged),
   };
 }
 

@@ -7,8 +7,7 @@ import { keyValueSize, writeKeyValue } from "../wire/key-value.ts";
 import type { KeyFacts } from "../wire/key-value.ts";
 import { SortTarget } from "../wire/messages.ts";
 import type { Range } from "../wire/operations.ts";
-import { NO_BYTES, countSize, nestedSize } from "../wire/protobuf.ts";
-import type { FieldWriter } from "../wire/protobuf.ts";
+import { FieldWriter, NO_BYTES, countSize, nestedSize } from "../wire/protobuf.ts";
 import type { Found } from "./range.ts";
 import { SLICE, SLICE_BYTES } from "./store.ts";
 import type { Store } from "./store.ts";
@@ -70,9 +69,22 @@ export function* encodeResult(store: Store, result: Result, headers: Headers): W
   return writer.buffer;
 }
 
+/** A `RangeStreamResponse`. Only the last of a stream has a header. */
+export function* encodeChunk(
+  store: Store,
+  result: Result,
+  headers: Headers | undefined,
+): Work<Buffer> {
+  const header = headers?.begin(result.revision, 0).buffer ?? NO_BYTES;
+  const size = header.length + result.bodySize;
+  const writer = new FieldWriter(Buffer.allocUnsafe(nestedSize(size))).nested(1, size).raw(header);
+  yield* writeBody(store, result, writer);
+  return writer.buffer;
+}
+
 const RESPONSE_OP_FIELD = { range: 1, put: 2, delete: 3, txn: 4 };
 
-export function* writeBody(store: Store, result: Result, writer: FieldWriter): Work<void> {
+function* writeBody(store: Store, result: Result, writer: FieldWriter): Work<void> {
   switch (result.kind) {
     case "range":
       yield* writeVersions(store, result.versions, result.shape, 2, writer);

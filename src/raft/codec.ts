@@ -48,6 +48,11 @@ export function asFlag(value: unknown): boolean {
   return value;
 }
 
+export function asText(value: unknown): string {
+  if (typeof value !== "string") throw malformed("text");
+  return value;
+}
+
 export function asBytes(value: unknown): Buffer {
   if (!Buffer.isBuffer(value)) throw malformed("bytes");
   return value;

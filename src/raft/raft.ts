@@ -99,6 +99,16 @@ export class Raft {
     return this.node.log.lastIndex;
   }
 
+  /** The entries up to here have been trimmed. */
+  get baseIndex(): number {
+    return this.node.log.base.index;
+  }
+
+  /** The configuration is committed, and a leader has committed in this term. */
+  get canReconfigure(): boolean {
+    return this.committedInTerm && !this.node.log.changePending;
+  }
+
   /** The latest one appended, committed or not. */
   get configuration(): Configuration {
     return this.node.log.configuration;

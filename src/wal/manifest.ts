@@ -13,6 +13,8 @@ export interface Identity {
   readonly memberId: bigint;
   /** Opaque. Empty for a new cluster; otherwise it names the backup that this one came from. */
   readonly origin: string;
+  /** Drawn when this log was made, so that peers can tell it from an earlier one of this member. */
+  readonly incarnation: bigint;
 }
 
 export interface SegmentId {
@@ -26,7 +28,7 @@ export interface Manifest {
   readonly generation: number;
   readonly identity: Identity;
   readonly ballot: Ballot;
-  readonly acquaintances: readonly MemberId[];
+  readonly acquaintances: ReadonlyMap<MemberId, bigint>;
   /** Where the log stood before the first record of the first segment, and that record's number. */
   readonly base: Checkpoint;
   readonly firstRecord: number;
@@ -129,9 +131,9 @@ function encode(manifest: Manifest): Buffer {
   const { identity, ballot } = manifest;
   const fields = packr.pack([
     manifest.generation,
-    [identity.clusterId, identity.memberId, Buffer.from(identity.origin)],
+    [identity.clusterId, identity.memberId, Buffer.from(identity.origin), identity.incarnation],
     [ballot.term, ballot.votedFor ?? null],
-    manifest.acquaintances,
+    [...manifest.acquaintances],
     packCheckpoint(manifest.base),
     manifest.firstRecord,
     manifest.segments.map(({ number, salt }) => [number, salt]),
@@ -145,7 +147,7 @@ function encode(manifest: Manifest): Buffer {
 function decode(bytes: Buffer): Manifest {
   const fields = asList(packr.unpack(bytes.subarray(FIELDS_AT)));
   const [generation, identity, ballot, acquaintances, base, firstRecord, segments] = fields;
-  const [clusterId, memberId, origin] = asList(identity);
+  const [clusterId, memberId, origin, incarnation] = asList(identity);
   const [term, votedFor] = asList(ballot);
   return {
     generation: asCount(generation),
@@ -153,9 +155,14 @@ function decode(bytes: Buffer): Manifest {
       clusterId: asId(clusterId),
       memberId: asId(memberId),
       origin: asBytes(origin).toString(),
+      incarnation: asId(incarnation),
     },
     ballot: { term: asCount(term), votedFor: votedFor === null ? undefined : asId(votedFor) },
-    acquaintances: asList(acquaintances).map(asId),
+    acquaintances: new Map(
+      asList(acquaintances)
+        .map(asList)
+        .map(([peer, known]) => [asId(peer), asId(known)]),
+    ),
     base: unpackCheckpoint(base),
     firstRecord: asCount(firstRecord),
     segments: asList(segments)

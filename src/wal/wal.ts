@@ -89,7 +89,7 @@ export class Wal {
       generation: 1,
       identity,
       ballot: { term: base.term, votedFor: undefined },
-      acquaintances: [],
+      acquaintances: new Map(),
       base,
       firstRecord: 1,
       segments: [await supply.next(undefined)],
@@ -129,16 +129,16 @@ export class Wal {
     if (boundary) this.inBackground(() => this.dropBefore(boundary));
   }
 
-  /** The peers that are known to have started. */
-  get acquaintances(): readonly MemberId[] {
+  /** The peers that are known to have started, each with its first incarnation. */
+  get acquaintances(): ReadonlyMap<MemberId, bigint> {
     return this.manifest.current.acquaintances;
   }
 
-  async remember(peer: MemberId): Promise<void> {
-    if (this.acquaintances.includes(peer)) return;
+  async remember(peer: MemberId, incarnation: bigint): Promise<void> {
+    if (this.acquaintances.has(peer)) return;
     invariant(!this.closing, "the log is open");
     await this.manifest.update(({ acquaintances }) => ({
-      acquaintances: [...new Set([...acquaintances, peer])],
+      acquaintances: new Map([[peer, incarnation], ...acquaintances]),
     }));
   }
 

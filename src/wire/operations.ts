@@ -210,3 +210,13 @@ export const decodeRange = decoder(readRange);
 export const decodePut = decoder(readPut);
 export const decodeDeleteRange = decoder(readDeleteRange);
 export const decodeTxn = decoder(readTxn);
+
+/** Whether any range, put or delete passes the test, in either branch and however deeply nested. */
+export function someOperation(
+  operation: Operation,
+  test: (operation: Range | Put | DeleteRange) => boolean,
+): boolean {
+  if (operation.kind !== "txn") return test(operation);
+  const some = (each: Operation): boolean => someOperation(each, test);
+  return operation.success.some(some) || operation.failure.some(some);
+}

@@ -1,0 +1,66 @@
+import type { Work } from "../base/work.ts";
+import { CommandKind } from "../member/entries.ts";
+import { encodeResult } from "../mvcc/results.ts";
+import { read } from "../mvcc/txn.ts";
+import { etcdError } from "../wire/errors.ts";
+import {
+  decodeDeleteRange,
+  decodePut,
+  decodeRange,
+  decodeTxn,
+  someOperation,
+} from "../wire/operations.ts";
+import type { Operation } from "../wire/operations.ts";
+import { codecs } from "../wire/schema.ts";
+import { checkOperation } from "./checks.ts";
+import type { ApiContext } from "./context.ts";
+import { streamRange } from "./range-stream.ts";
+import { checkTrusted, consistencyOf } from "./reading.ts";
+import { streamed, unary } from "./service.ts";
+import type { Handlers, UnaryHandler } from "./service.ts";
+
+export function kvHandlers(context: ApiContext): Handlers {
+  const { member, maxRequestBytes, maxTxnOps } = context;
+
+  const query = (operation: Operation): Promise<Buffer> =>
+    member.read(consistencyOf(operation, member), function* (state): Work<Buffer> {
+      checkTrusted(state);
+      return yield* encodeResult(state.store, yield* read(state.store, operation), member.headers);
+    });
+
+  const serving = (kind: CommandKind, decode: (request: Buffer) => Operation): UnaryHandler =>
+    unary((request) => {
+      const operation = decode(request);
+      checkOperation(operation, maxTxnOps);
+      if (!someOperation(operation, isWrite)) return query(operation);
+      if (request.length > maxRequestBytes) throw etcdError("requestTooLarge");
+      return member.propose(kind, request);
+    });
+
+  const checkedRange = (request: Buffer): ReturnType<typeof decodeRange> => {
+    const range = decodeRange(request);
+    checkOperation(range, maxTxnOps);
+    return range;
+  };
+
+  return {
+    Range: unary((request) => query(checkedRange(request))),
+    RangeStream: streamed((request) => streamRange(checkedRange(request), context)),
+    Put: serving(CommandKind.Put, decodePut),
+    DeleteRange: serving(CommandKind.DeleteRange, decodeDeleteRange),
+    Txn: serving(CommandKind.Txn, decodeTxn),
+    Compact: unary((request) => compact(request, context)),
+  };
+}
+
+const isWrite = ({ kind }: Operation): boolean => kind !== "range";
+
+async function compact(request: Buffer, { member }: ApiContext): Promise<Buffer> {
+  const { revision, physical } = codecs.CompactionRequest.decode(request);
+  const response = await member.propose(
+    CommandKind.Compact,
+    codecs.CompactionRequest.encode({ revision }),
+  );
+  if (physical) await member.swept(Number(revision));
+  return response;
+}

@@ -1,0 +1,95 @@
+import { randomId } from "../base/random.ts";
+import { CommandKind } from "../member/entries.ts";
+import type { Member } from "../member/member.ts";
+import { EtcdError, etcdError } from "../wire/errors.ts";
+import { keyBytes } from "../wire/keys.ts";
+import { codecs } from "../wire/schema.ts";
+import type { ApiContext } from "./context.ts";
+import { decoded, unary } from "./service.ts";
+import type { Conversation, Handlers, Responses } from "./service.ts";
+
+const MAX_TTL_SECONDS = 9_000_000_000n;
+/** Renewals pass the member's own limits, so each stream has one. */
+export const MAX_UNANSWERED_RENEWALS = 200_000;
+
+export function leaseHandlers(context: ApiContext): Handlers {
+  const { member } = context;
+  const { headers } = member;
+  return {
+    LeaseGrant: unary((request) => {
+      const { ID, TTL } = codecs.LeaseGrantRequest.decode(request);
+      return grantLease(context, ID, TTL);
+    }),
+
+    LeaseRevoke: unary((request) => {
+      const { LeaseRevokeRequest } = codecs;
+      return member.propose(
+        CommandKind.LeaseRevoke,
+        LeaseRevokeRequest.encode(LeaseRevokeRequest.decode(request)),
+      );
+    }),
+
+    LeaseKeepAlive: { kind: "stream", open: (responses) => keepAlive(member, responses) },
+
+    LeaseTimeToLive: decoded("LeaseTimeToLive", ({ ID, keys }) =>
+      member.look("linearizable", ({ store, leases }) => {
+        const header = headers.at(store.revision);
+        const lease = leases.all.get(ID);
+        if (lease === undefined) return { header, ID, TTL: -1 };
+        const TTL = Math.floor(leases.remainingMs(lease) / 1000);
+        const attached = keys ? Array.from(leases.keysOf(ID), keyBytes) : [];
+        return { header, ID, TTL, grantedTTL: lease.ttlSeconds, keys: attached };
+      }),
+    ),
+
+    LeaseLeases: decoded("LeaseLeases", () =>
+      member.look("linearizable", ({ store, leases }) => ({
+        header: headers.at(store.revision),
+        leases: [...leases.all.values()]
+          .sort((a, b) => a.deadlineMs - b.deadlineMs)
+          .map(({ id }) => ({ ID: id })),
+      })),
+    ),
+  };
+}
+
+/** An ID of 0 picks one. Resolves with the encoded response. */
+export function grantLease(
+  { member, random }: ApiContext,
+  id: bigint,
+  ttlSeconds: bigint,
+): Promise<Buffer> {
+  if (ttlSeconds > MAX_TTL_SECONDS) throw etcdError("leaseTtlTooLarge");
+  // A shorter lease could not outlast an election.
+  const shortest = Math.ceil((1.5 * member.replica.options.electionMs) / 1000);
+  const grant = { ID: id || randomId(random), TTL: Math.max(Number(ttlSeconds), shortest) };
+  return member.propose(CommandKind.LeaseGrant, codecs.LeaseGrantRequest.encode(grant));
+}
+
+/** Renewals run side by side, and are answered in the order that they were asked. */
+function keepAlive(member: Member, responses: Responses): Conversation {
+  let answered = Promise.resolve();
+  let unanswered = 0;
+  const asOutcome = (error: unknown): EtcdError => {
+    if (error instanceof EtcdError) return error;
+    throw error;
+  };
+  return {
+    onRequest(bytes) {
+      const request = codecs.LeaseKeepAliveRequest.encode(
+        codecs.LeaseKeepAliveRequest.decode(bytes),
+      );
+      if (++unanswered > MAX_UNANSWERED_RENEWALS) throw etcdError("tooManyRequests");
+      const renewal = member.propose(CommandKind.LeaseRenew, request).catch(asOutcome);
+      answered = answered.then(async () => {
+        const outcome = await renewal;
+        unanswered--;
+        if (outcome instanceof EtcdError) responses.end(outcome);
+        else responses.send(outcome);
+      });
+    },
+    onRequestsEnd: () => void answered.then(() => responses.end()),
+    onDrain: () => {},
+    onClose: () => {},
+  };
+}

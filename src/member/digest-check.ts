@@ -1,0 +1,101 @@
+// Checksums catch a disk that changes data. They cannot catch memory that does, or a bug. So each
+// member also chains all its changes into a digest, and now and then asks its peers for theirs at
+// the same index. The chain never heals, so a question at any later time exposes a divergence.
+import { DamageError } from "../backend/database.ts";
+import { majorityOf } from "../raft/membership.ts";
+import type { Raft } from "../raft/raft.ts";
+import type { MemberId } from "../raft/types.ts";
+import { AlarmAction, AlarmType } from "../wire/messages.ts";
+import { codecs } from "../wire/schema.ts";
+import type { Applier } from "./applier.ts";
+import { CommandKind } from "./entries.ts";
+import type { PeerMessage } from "./peer-messages.ts";
+import type { Replacement } from "./replacement.ts";
+
+/** Members that are further apart than this many entries compare once they are closer. */
+const REMEMBERED = 16_384;
+const TICKS_PER_ROUND = 5;
+
+export interface DigestHost {
+  readonly raft: Raft;
+  readonly applier: Applier;
+  readonly replacement: Replacement;
+  readonly send: (to: MemberId, message: PeerMessage) => void;
+  readonly propose: (kind: CommandKind, request: Buffer) => void;
+}
+
+export class DigestCheck {
+  readonly #host: DigestHost;
+  readonly #recent = new Uint32Array(REMEMBERED);
+  #firstIndex = 0;
+  #ticks = 0;
+  #indexAtLastTick = 0;
+  #askedIndex: number | undefined;
+  readonly #answers = new Map<MemberId, number>();
+
+  constructor(host: DigestHost) {
+    this.#host = host;
+  }
+
+  /** Nothing that is known of an earlier state holds for one that `isNew`. */
+  record(index: number, digest: number, isNew: boolean): void {
+    if (isNew) {
+      this.#firstIndex = index;
+      this.#askedIndex = undefined;
+    }
+    this.#recent[index % REMEMBERED] = digest;
+  }
+
+  /** Asks about an index from a moment ago, which the others have most likely reached. */
+  tick(): void {
+    const { raft, applier, send } = this.#host;
+    const index = this.#indexAtLastTick;
+    this.#indexAtLastTick = applier.applied.index;
+    const digest = this.#digestAt(index);
+    if (++this.#ticks % TICKS_PER_ROUND !== 0 || digest === undefined) return;
+    this.#askedIndex = index;
+    this.#answers.clear();
+    this.#answers.set(raft.id, digest);
+    for (const voter of raft.configuration.voters) {
+      if (voter !== raft.id) send(voter, { kind: "askDigest", index });
+    }
+  }
+
+  onQuestion(from: MemberId, index: number): void {
+    const digest = this.#digestAt(index);
+    if (digest !== undefined) this.#host.send(from, { kind: "digest", index, digest });
+  }
+
+  onAnswer(from: MemberId, index: number, digest: number): void {
+    const { raft, applier, replacement, propose } = this.#host;
+    if (index !== this.#askedIndex || applier.state === undefined) return;
+    const answers = this.#answers.set(from, digest);
+    const { voters } = raft.configuration;
+    const answered = voters.filter((id) => answers.has(id));
+    const majority = answered
+      .map((id) => answered.filter((other) => answers.get(other) === answers.get(id)))
+      .find((agreeing) => agreeing.length >= majorityOf(raft.configuration));
+    if (majority !== undefined) {
+      if (answers.get(majority[0]!) === answers.get(raft.id)) return;
+      replacement.repair(
+        new DamageError(`it differs from most members' at index ${index}`),
+        majority,
+      );
+    } else if (
+      answered.length === voters.length &&
+      !applier.state.alarms.isRaised(AlarmType.CORRUPT)
+    ) {
+      // Nobody can tell which state is right, so none is overwritten.
+      const alarm = { action: AlarmAction.ACTIVATE, memberID: raft.id, alarm: AlarmType.CORRUPT };
+      propose(CommandKind.Alarm, codecs.AlarmRequest.encode(alarm));
+    }
+  }
+
+  #digestAt(index: number): number | undefined {
+    const { state, applied } = this.#host.applier;
+    const isKnown = index >= this.#firstIndex && index > applied.index - REMEMBERED;
+    return state !== undefined && isKnown && index <= applied.index
+      ? this.#recent[index % REMEMBERED]
+      : undefined;
+  }
+}

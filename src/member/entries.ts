@@ -1,0 +1,62 @@
+// What is inside a log entry: all the commands that one member queued in one turn of its event
+// loop. The origin encodes it once, and the leader, the log and the peers pass the bytes along.
+import { Packr } from "msgpackr";
+import { ownCopy } from "../base/bytes.ts";
+import { asBytes, asCount, asId, asList, asText, malformed } from "../raft/codec.ts";
+
+/** Rises when a release adds a kind of command. */
+export const ENTRY_FORMAT = 1;
+
+/** These numbers are stored in logs: never change or reuse one. */
+export enum CommandKind {
+  Put = 1,
+  DeleteRange = 2,
+  Txn = 3,
+  Compact = 4,
+  Publish = 5,
+  ChangeRoster = 6,
+  Alarm = 7,
+  LeaseGrant = 8,
+  LeaseRenew = 9,
+  LeaseRevoke = 10,
+  LeaseExpire = 11,
+  LeaseEpoch = 12,
+}
+
+export interface Command {
+  readonly kind: CommandKind;
+  /** The client's own bytes, wherever those say all that is needed. */
+  readonly request: Buffer;
+  /** Who asked. Empty for nobody in particular. */
+  readonly user: string;
+}
+
+/** Never repeats: `session` is drawn at each start of the origin, and `sequence` counts up. */
+export interface BatchId {
+  readonly session: bigint;
+  readonly sequence: number;
+}
+
+export interface Batch extends BatchId {
+  readonly commands: readonly Command[];
+}
+
+/** What it unpacks are views of its input. */
+export const viewPackr: Packr = new Packr({ useRecords: false });
+
+export function encodeBatch({ session, sequence, commands }: Batch): Buffer {
+  const fields: unknown[] = [session, sequence];
+  for (const { kind, request, user } of commands) fields.push(kind, request, user);
+  return ownCopy(viewPackr.pack(fields));
+}
+
+export function decodeBatch(data: Buffer): Batch {
+  const fields = asList(viewPackr.unpack(data));
+  const commands: Command[] = [];
+  for (let i = 2; i < fields.length; i += 3) {
+    const kind: CommandKind = asCount(fields[i]);
+    if (CommandKind[kind] === undefined) throw malformed("a kind of command that this release has");
+    commands.push({ kind, request: asBytes(fields[i + 1]), user: asText(fields[i + 2]) });
+  }
+  return { session: asId(fields[0]), sequence: asCount(fields[1]), commands };
+}

@@ -1,0 +1,315 @@
+// One member of a cluster, as requests see it: `propose` a command, or `read` the state.
+//
+// A write goes from proposer.ts to the leader's intake.ts, through Raft, and comes back committed
+// to applier.ts, which runs commands.ts on the state. A linearizable read waits at
+// read-barrier.ts. replica.ts drives all of these, one turn of the event loop at a time.
+import { DamageError } from "../backend/database.ts";
+import type { Pair } from "../backend/database.ts";
+import { ownCopy } from "../base/bytes.ts";
+import { OperatorError } from "../base/operator-error.ts";
+import type { Work } from "../base/work.ts";
+import { LeaseClock } from "../lease/lease-clock.ts";
+import type { RosterChange } from "../membership/changes.ts";
+import { formatId, toRoster } from "../membership/roster.ts";
+import type { Roster } from "../membership/roster.ts";
+import type { MemberId } from "../raft/types.ts";
+import type { WatchableStore } from "../watch/watchable-store.ts";
+import { EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
+import type { Headers } from "../wire/header.ts";
+import { NO_BYTES } from "../wire/protobuf.ts";
+import type { Publication } from "./commands.ts";
+import { CommandKind, ENTRY_FORMAT, viewPackr } from "./entries.ts";
+import { requestTimeoutMs } from "./environment.ts";
+import type { Environment, MemberOptions } from "./environment.ts";
+import { answerFetch } from "./fetching.ts";
+import { Greeter } from "./greeting.ts";
+import { decodeFrame } from "./peer-messages.ts";
+import { PeerError } from "./peer-network.ts";
+import type { PeerHost } from "./peer-network.ts";
+import { Replica } from "./replica.ts";
+import type { State } from "./state.ts";
+import { forceNewCluster, loadState, openLog } from "./storage.ts";
+import type { Birth } from "./storage.ts";
+
+export type Consistency = "linearizable" | "serializable";
+
+export interface Boot {
+  /** Asked only if the data folder is new. */
+  readonly firstBoot: () => Promise<Birth>;
+  readonly forceNewCluster?: boolean;
+}
+
+export class Member {
+  readonly id: MemberId;
+  readonly headers: Headers;
+  readonly watchable: WatchableStore;
+  /** For status, metrics and checks. Requests go through the methods here. */
+  readonly replica: Replica;
+  readonly #timeoutMs: number;
+  #isRemoved = false;
+
+  private constructor(replica: Replica) {
+    this.id = replica.raft.id;
+    this.headers = replica.headers;
+    this.watchable = replica.watchable;
+    this.replica = replica;
+    this.#timeoutMs = requestTimeoutMs(replica.options);
+  }
+
+  static async start(
+    environment: Environment,
+    options: MemberOptions,
+    boot: Boot,
+  ): Promise<Member> {
+    const { sizes, electionMs } = options;
+    const leaseClock = new LeaseClock(environment.clock, electionMs);
+    const log = await openLog(environment, sizes, boot.firstBoot);
+    const state = await loadState(
+      environment,
+      sizes,
+      () => leaseClock.now(),
+      log.stored.base.index,
+    );
+    const isForced = boot.forceNewCluster === true;
+    if (isForced && state instanceof DamageError) {
+      throw new OperatorError(
+        `--force-new-cluster: this member's state is damaged (${state.message})`,
+      );
+    }
+    const stored =
+      isForced && !(state instanceof DamageError)
+        ? await forceNewCluster(log, state.backend.durable)
+        : log.stored;
+    const member = new Member(
+      new Replica(environment, options, { wal: log.wal, stored, state, leaseClock }),
+    );
+    environment.network.start(member.#peerHost());
+    void ignoringStop(member.#publish());
+    void ignoringStop(
+      member.until(() => member.#wasRemoved(member.id), Infinity).then(() => member.#leave()),
+    );
+    return member;
+  }
+
+  /** Rejects if the member must stop by itself. */
+  get stopped(): Promise<void> {
+    return this.replica.stopped;
+  }
+
+  /** As of the last applied entry. */
+  get roster(): Roster {
+    return toRoster(this.replica.applier.applied.configuration);
+  }
+
+  get isLearner(): boolean {
+    return this.replica.raft.configuration.learners.includes(this.id);
+  }
+
+  /** Resolves with the encoded response, once the command is committed and applied here. */
+  propose(kind: CommandKind, request: Buffer, user = ""): Promise<Buffer> {
+    return this.#propose(kind, request, user, undefined);
+  }
+
+  async changeRoster(change: RosterChange): Promise<void> {
+    try {
+      await this.#propose(CommandKind.ChangeRoster, NO_BYTES, "", change);
+    } catch (error) {
+      // A member may hear of its own removal from a peer, and never see the entry.
+      if (!(this.#isRemoved && change.kind === "remove" && change.id === this.id)) throw error;
+    }
+  }
+
+  /** Runs `job` on a healthy state, in slices if it is long. It may be started over. */
+  async read<Result>(
+    consistency: Consistency,
+    job: (state: State) => Work<Result>,
+  ): Promise<Result> {
+    const { replica } = this;
+    if (replica.isStopped) throw etcdError("stopped");
+    if (consistency === "linearizable") {
+      replica.wake();
+      await replica.barrier.wait();
+    }
+    for (;;) {
+      const state = replica.applier.state ?? (await this.#healthyState());
+      let unpin: (() => void) | undefined;
+      try {
+        // A snapshot or a repair may replace the state between two slices.
+        for (const work = job(state); state === replica.applier.state;) {
+          const step = work.next();
+          if (step.done === true) return step.value;
+          unpin ??= state.store.pin();
+          await new Promise<void>((wake) => replica.environment.clock.soon(wake));
+        }
+      } catch (error) {
+        if (!(error instanceof DamageError)) throw error;
+        replica.onDamage(error);
+      } finally {
+        unpin?.();
+      }
+    }
+  }
+
+  /** Like `read`, for a job that is always short. */
+  look<Result>(consistency: Consistency, job: (state: State) => Result): Promise<Result> {
+    return this.read(consistency, (state) => finished(job(state)));
+  }
+
+  /** Waits for a rare event, such as the end of a sweep. */
+  until(holds: () => boolean, timeoutMs: number = this.#timeoutMs): Promise<void> {
+    return this.replica.waits.until(holds, timeoutMs);
+  }
+
+  /** Resolves once the database holds all that has been done so far. */
+  async flushed(): Promise<State> {
+    await this.until(this.replica.applier.requestFlush());
+    return this.#healthyState();
+  }
+
+  /** Resolves once the garbage of a compaction is gone from the database. */
+  async swept(revision: number): Promise<void> {
+    const { applier } = this.replica;
+    await this.until(() => (applier.state?.store.sweptRevision ?? -1) >= revision, Infinity);
+    await this.flushed();
+  }
+
+  async moveLeader(target: MemberId): Promise<void> {
+    const { raft } = this.replica;
+    if (!raft.isLeader) throw etcdError("notLeader");
+    if (!raft.configuration.voters.includes(target)) throw etcdError("badTransferee");
+    raft.transferLeadership(target);
+    this.replica.wake();
+    await this.until(() => raft.leader === target);
+  }
+
+  /** If this member leads, lets another take over, so that stopping costs the cluster nothing. */
+  async handOver(): Promise<void> {
+    const { raft, options } = this.replica;
+    const successor = raft.bestSuccessor();
+    if (successor === undefined) return;
+    raft.transferLeadership(successor);
+    this.replica.wake();
+    const hasSuccessor = (): boolean => raft.leader !== undefined && !raft.isLeader;
+    await ignoringStop(this.until(hasSuccessor, options.electionMs));
+  }
+
+  async stop(): Promise<void> {
+    const { applier } = this.replica;
+    // The log has everything anyway. This only shortens the next start.
+    if (applier.state !== undefined) await ignoringStop(this.flushed());
+    await this.replica.close();
+  }
+
+  #propose(
+    kind: CommandKind,
+    request: Buffer,
+    user: string,
+    change: RosterChange | undefined,
+  ): Promise<Buffer> {
+    if (this.replica.isStopped) return Promise.reject(etcdError("stopped"));
+    this.replica.wake();
+    return this.replica.proposer.propose({ kind, request, user }, change);
+  }
+
+  async #healthyState(): Promise<State> {
+    const { applier } = this.replica;
+    while (applier.state === undefined) await this.until(() => applier.state !== undefined);
+    return applier.state;
+  }
+
+  /** Tells the cluster this member's name and client URLs. */
+  async #publish(): Promise<void> {
+    const { name, clientUrls } = this.replica.options;
+    const publication: Publication = [this.id, { name, clientUrls, entryFormat: ENTRY_FORMAT }];
+    const request = ownCopy(viewPackr.pack(publication));
+    for (;;) {
+      try {
+        await this.propose(CommandKind.Publish, request);
+        return;
+      } catch (error) {
+        if (!isEtcdError(error, "timeout")) throw error;
+      }
+    }
+  }
+
+  #wasRemoved(id: MemberId): boolean {
+    return this.roster.removed.includes(id);
+  }
+
+  #leave(): void {
+    if (this.#isRemoved) return;
+    this.#isRemoved = true;
+    const { environment, options, proposer } = this.replica;
+    const why = `member ${formatId(this.id)} was removed from the cluster; to bring it back, empty its data folder and run "etcdctl member add"`;
+    proposer.stop();
+    // The delay lets last responses and a hand-over get out.
+    environment.clock.after(2 * options.heartbeatMs, () =>
+      this.replica.fail(new OperatorError(why)),
+    );
+  }
+
+  #peerHost(): PeerHost {
+    const { replica } = this;
+    const { clusterId, origin } = replica.wal.identity;
+    const greeter = new Greeter({
+      wal: replica.wal,
+      logger: replica.environment.logger,
+      isStopped: () => replica.isStopped,
+      isRemoved: (id) => this.#wasRemoved(id),
+      onRemoved: () => this.#leave(),
+      fail: (error) => replica.fail(error),
+    });
+    return {
+      greet: (peer) => greeter.greet(peer),
+      answerGreeting: (greeting) => greeter.answer(greeting),
+      acceptReply: (peer, reply) => greeter.acceptReply(peer, reply),
+      onConnected: (peer) => replica.onConnected(peer),
+      onClosed: (peer) => replica.onClosed(peer),
+      onFrame: (from, frame) => {
+        // It dials again, and is then told why.
+        if (this.#wasRemoved(from)) throw new PeerError("that member was removed");
+        for (const message of decodeFrame(frame)) replica.receive(from, message);
+      },
+      serve: (request) =>
+        answerFetch(request, {
+          clusterId,
+          facts: () => ({
+            clusterId,
+            origin,
+            configuration: replica.applier.applied.configuration,
+          }),
+          exportState: (index) => this.#exportState(index),
+        }),
+    };
+  }
+
+  async *#exportState(index: number): AsyncIterable<readonly Pair[]> {
+    const { applier } = this.replica;
+    if (applier.state === undefined || applier.applied.index < index) {
+      throw new PeerError(`this member has no healthy state at index ${index}`);
+    }
+    let state: State | undefined;
+    try {
+      state = await this.flushed();
+      yield* state.backend.export();
+    } catch (error) {
+      if (!(error instanceof DamageError || error instanceof EtcdError)) throw error;
+      if (error instanceof DamageError && state === applier.state) this.replica.onDamage(error);
+      throw new PeerError(error.message);
+    }
+  }
+}
+
+// oxlint-disable-next-line require-yield
+function* finished<Result>(result: Result): Work<Result> {
+  return result;
+}
+
+/** For waits that may end in a timeout or a stop, when neither matters. */
+async function ignoringStop(wait: Promise<unknown>): Promise<void> {
+  try {
+    await wait;
+  } catch (error) {
+    if (!(error instanceof EtcdError)) throw error;
+  }
+}

@@ -1,0 +1,387 @@
+// The engine of a member. Whatever happens (a request, a frame, a tick, a finished write) only
+// changes memory and asks for a turn. A turn then acts on all of it at once, which is where the
+// batching comes from: one entry, one sync and one frame for each peer, however many clients.
+import { DamageError } from "../backend/database.ts";
+import { deferred } from "../base/deferred.ts";
+import { InvariantError } from "../base/invariant.ts";
+import { OperatorError } from "../base/operator-error.ts";
+import { randomId } from "../base/random.ts";
+import type { LeaseClock } from "../lease/lease-clock.ts";
+import { changeRoster } from "../membership/changes.ts";
+import type { RosterChange } from "../membership/changes.ts";
+import { formatId, seatOf, toConfiguration, toRoster } from "../membership/roster.ts";
+import { Raft } from "../raft/raft.ts";
+import type { Checkpoint, Configuration, LogWrite, MemberId, StoredLog } from "../raft/types.ts";
+import type { Wal } from "../wal/wal.ts";
+import { WatchableStore } from "../watch/watchable-store.ts";
+import { Headers } from "../wire/header.ts";
+import { Applier } from "./applier.ts";
+import { DigestCheck } from "./digest-check.ts";
+import type { CommandKind } from "./entries.ts";
+import { TICK_MS, requestTimeoutMs } from "./environment.ts";
+import type { Environment, MemberOptions } from "./environment.ts";
+import { Intake } from "./intake.ts";
+import { Invitations } from "./invitations.ts";
+import { LeaseDuties } from "./lease-duties.ts";
+import { encodeFrames } from "./peer-messages.ts";
+import type { PeerMessage } from "./peer-messages.ts";
+import { Proposer } from "./proposer.ts";
+import { ReadBarrier } from "./read-barrier.ts";
+import { Replacement } from "./replacement.ts";
+import type { State } from "./state.ts";
+import { loadState } from "./storage.ts";
+import { Waits } from "./waits.ts";
+
+/** Deadlines and repeats need no finer clock than this. */
+const SLOW_TICKS = 10;
+/** A learner may be promoted once it has this share of the log, as in etcd. */
+const CAUGHT_UP_SHARE = 0.9;
+
+export interface Storage {
+  readonly wal: Wal;
+  readonly stored: StoredLog;
+  readonly state: State | DamageError;
+  readonly leaseClock: LeaseClock;
+}
+
+export class Replica {
+  readonly environment: Environment;
+  readonly options: MemberOptions;
+  readonly wal: Wal;
+  readonly raft: Raft;
+  readonly headers: Headers;
+  readonly proposer: Proposer;
+  readonly barrier: ReadBarrier;
+  readonly applier: Applier;
+  readonly replacement: Replacement;
+  readonly watchable: WatchableStore;
+  readonly waits: Waits;
+  /** The peers that there is a link to. */
+  readonly linked = new Set<MemberId>();
+  leaderChanges = 0;
+  /** Undefined while there is a leader. */
+  leaderlessSinceMs: number | undefined;
+  isStopped = false;
+
+  readonly #leaseClock: LeaseClock;
+  readonly #leaseDuties: LeaseDuties;
+  readonly #intake: Intake;
+  readonly #invitations: Invitations;
+  readonly #digests: DigestCheck;
+  readonly #outbox = new Map<MemberId, PeerMessage[]>();
+  readonly #stopped = deferred();
+  #isTurnDue = false;
+  #ticks = 0;
+  #cancelTick = (): void => {};
+  #writing: Promise<void> | undefined;
+  #knownLeaderTerm = 0;
+  #knownConfiguration: Configuration | undefined;
+
+  constructor(environment: Environment, options: MemberOptions, storage: Storage) {
+    const { clock, random } = environment;
+    const { wal, stored, state, leaseClock } = storage;
+    const { clusterId, memberId } = wal.identity;
+    const applied = state instanceof DamageError ? stored.base : state.backend.durable;
+    const ticks = (ms: number): number => Math.max(1, Math.round(ms / TICK_MS));
+    const electionTicks = ticks(options.electionMs);
+    const heartbeatTicks = ticks(options.heartbeatMs);
+    const raft = new Raft({ id: memberId, electionTicks, heartbeatTicks, random }, stored, applied);
+    const session = randomId(random);
+    const send = (to: MemberId, message: PeerMessage): void => this.#send(to, message);
+    const propose = (kind: CommandKind, request: Buffer): void =>
+      this.proposeAndForget(kind, request);
+    const wake = (): void => this.wake();
+
+    this.environment = environment;
+    this.options = options;
+    this.wal = wal;
+    this.raft = raft;
+    this.headers = new Headers(clusterId, memberId, () => raft.term);
+    this.proposer = new Proposer(session, clock, requestTimeoutMs(options));
+    this.barrier = new ReadBarrier(session, clock, requestTimeoutMs(options));
+    this.waits = new Waits(clock);
+    this.watchable = new WatchableStore({ clock, onDamage: (error) => this.onDamage(error) });
+    this.applier = new Applier(
+      {
+        clock,
+        sizes: options.sizes,
+        headers: this.headers,
+        proposer: this.proposer,
+        notifyWatchers: () => this.watchable.notify(),
+        onApplied: (index, digest, isNew) => this.#digests.record(index, digest, isNew),
+        flush: (current, at) => this.#flush(current, at),
+        wake,
+      },
+      applied,
+    );
+    const { applier, proposer, watchable } = this;
+    this.replacement = new Replacement({
+      environment,
+      clusterId,
+      raft,
+      applier,
+      proposer,
+      watchable,
+      send,
+      wake,
+      loadState: () =>
+        loadState(environment, options.sizes, () => leaseClock.now(), applier.applied.index),
+      fail: (error) => this.fail(error),
+    });
+    this.#leaseClock = leaseClock;
+    this.#leaseDuties = new LeaseDuties(raft, applier, leaseClock, propose);
+    this.#intake = new Intake(raft, {
+      isSwamped: () => this.#isSwamped,
+      reconfigure: (change) => this.#reconfigure(change),
+    });
+    this.#invitations = new Invitations(raft, send);
+    this.#digests = new DigestCheck({
+      raft,
+      applier,
+      replacement: this.replacement,
+      send,
+      propose,
+    });
+    this.leaderlessSinceMs = clock.now();
+    this.replacement.adopt(state);
+    this.#tick();
+  }
+
+  /** Rejects if the member must stop by itself. */
+  get stopped(): Promise<void> {
+    return this.#stopped.promise;
+  }
+
+  wake(): void {
+    if (this.#isTurnDue) return;
+    this.#isTurnDue = true;
+    this.environment.clock.soon(this.#turn);
+  }
+
+  /** For commands that are proposed again for as long as they are needed. */
+  proposeAndForget(kind: CommandKind, request: Buffer): void {
+    this.proposer.propose({ kind, request, user: "" }).catch(() => {});
+    this.wake();
+  }
+
+  receive(from: MemberId, message: PeerMessage): void {
+    if (this.isStopped) return;
+    this.wake();
+    switch (message.kind) {
+      case "propose": {
+        const refusal = this.#intake.receive(message);
+        return refusal && this.#send(from, refusal);
+      }
+      case "refuse":
+        return this.proposer.onRefused(message);
+      case "fetchState":
+        return this.replacement.onFetchState(from, message);
+      case "stateFetched":
+        return this.#invitations.close(from, message.ok);
+      case "askDigest":
+        return this.#digests.onQuestion(from, message.index);
+      case "digest":
+        return this.#digests.onAnswer(from, message.index, message.digest);
+      case "append":
+        if (message.term >= this.raft.term) this.#leaseClock.noteContact(message.term, false);
+        // To the leader this looks like a lossy link, so it slows down.
+        return this.raft.step(from, this.#isSwamped ? { ...message, entries: [] } : message);
+      case "campaignNow":
+        this.#leaseClock.noteHandOver(message.term);
+        return this.raft.step(from, message);
+      default:
+        return this.raft.step(from, message);
+    }
+  }
+
+  onConnected(peer: MemberId): void {
+    this.linked.add(peer);
+    this.raft.peerConnected(peer);
+    if (peer === this.raft.leader) this.#retryWithLeader();
+    this.wake();
+  }
+
+  onClosed(peer: MemberId): void {
+    this.linked.delete(peer);
+    this.raft.peerClosed(peer);
+    this.#invitations.close(peer, false);
+    this.wake();
+  }
+
+  /** Damage was met in the current state. */
+  onDamage(error: DamageError): void {
+    if (this.applier.state !== undefined) this.replacement.repair(error);
+  }
+
+  /** Stops at once, and touches the disk no more. */
+  fail(error: unknown): void {
+    this.#halt();
+    this.#stopped.reject(error instanceof Error ? error : new InvariantError(String(error)));
+  }
+
+  async close(): Promise<void> {
+    this.#halt();
+    await Promise.all([this.replacement.stop(), this.#writing]);
+    await this.wal.close();
+    this.#stopped.resolve();
+  }
+
+  #halt(): void {
+    this.isStopped = true;
+    this.#cancelTick();
+    this.proposer.stop();
+    this.barrier.stop();
+    this.waits.stop();
+  }
+
+  readonly #tick = (): void => {
+    if (this.isStopped) return;
+    this.#cancelTick = this.environment.clock.after(TICK_MS, this.#tick);
+    this.raft.tick();
+    this.proposer.tick();
+    this.replacement.tick();
+    this.#leaseDuties.tick();
+    this.waits.check();
+    if (++this.#ticks % SLOW_TICKS === 0) {
+      this.proposer.checkDeadlines();
+      this.barrier.checkDeadlines();
+      this.#invitations.repeat();
+      this.#digests.tick();
+    }
+    this.wake();
+  };
+
+  readonly #turn = (): void => {
+    if (this.isStopped) return;
+    const { raft, applier, barrier } = this;
+    this.#noticeChanges();
+    this.#askLeader();
+    // The leader's own sync overlaps with its followers'.
+    const write = raft.takeWrite();
+    if (write !== undefined) this.#writing = this.#write(write);
+    for (const { to, message } of raft.takeMessages()) this.#send(to, message);
+    this.#invitations.sendNew();
+    for (const [to, messages] of this.#outbox) {
+      for (const frame of encodeFrames(messages)) this.environment.network.send(to, frame);
+    }
+    this.#outbox.clear();
+    this.#isTurnDue = false;
+
+    applier.enqueue(raft.takeCommitted());
+    try {
+      applier.step();
+    } catch (error) {
+      if (!(error instanceof DamageError)) throw error;
+      this.onDamage(error);
+    }
+    for (const { id, index } of raft.takeReads()) barrier.onAnswer(id, index);
+    if (applier.state !== undefined) barrier.onApplied(applier.applied.index);
+    // What just finished may have made room for requests that were waiting.
+    const canPropose = raft.leader !== undefined && this.proposer.canSend(raft.term);
+    if (canPropose || barrier.canAsk) this.wake();
+  };
+
+  #askLeader(): void {
+    const { raft } = this;
+    const { leader } = raft;
+    const question = this.barrier.takeQuestion();
+    if (question !== undefined) raft.read(question);
+    if (leader === undefined) return;
+    for (const propose of this.proposer.takeMessages(raft.term)) {
+      if (leader !== raft.id) {
+        this.#send(leader, propose);
+        continue;
+      }
+      const refusal = this.#intake.receive(propose);
+      if (refusal !== undefined) this.proposer.onRefused(refusal);
+    }
+  }
+
+  #send(to: MemberId, message: PeerMessage): void {
+    const messages = this.#outbox.get(to);
+    if (messages === undefined) this.#outbox.set(to, [message]);
+    else messages.push(message);
+    this.wake();
+  }
+
+  #noticeChanges(): void {
+    const { raft, environment } = this;
+    const { leader, term, configuration } = raft;
+    if (leader === undefined) {
+      this.leaderlessSinceMs ??= environment.clock.now();
+    } else if (this.leaderlessSinceMs !== undefined || term !== this.#knownLeaderTerm) {
+      this.leaderlessSinceMs = undefined;
+      this.#retryWithLeader();
+      if (term !== this.#knownLeaderTerm) {
+        this.leaderChanges++;
+        environment.logger.info({ leader: formatId(leader), term }, "a leader was elected");
+      }
+      this.#knownLeaderTerm = term;
+    }
+    if (configuration !== this.#knownConfiguration) {
+      this.#knownConfiguration = configuration;
+      environment.network.setPeers(
+        toRoster(configuration).seats.filter(({ id }) => id !== raft.id),
+      );
+    }
+  }
+
+  #retryWithLeader(): void {
+    this.proposer.repeatAll();
+    this.barrier.askAgain();
+  }
+
+  get #isSwamped(): boolean {
+    return this.applier.unappliedBytes > this.options.sizes.maxUnappliedBytes;
+  }
+
+  #reconfigure(change: RosterChange): Configuration | undefined {
+    const { raft, applier, options } = this;
+    const { state } = applier;
+    if (state === undefined || !raft.canReconfigure) return undefined;
+    const roster = toRoster(raft.configuration);
+    return toConfiguration(
+      changeRoster(roster, change, {
+        maxLearners: options.maxLearners,
+        isStrict: options.strictReconfigCheck,
+        hasStarted: (id) => state.directory.get(id) !== undefined || !!seatOf(roster, id)?.name,
+        isReachable: (id) => id === raft.id || this.linked.has(id),
+        hasCaughtUp: (id) => (raft.matchOf(id) ?? 0) >= raft.lastIndex * CAUGHT_UP_SHARE,
+      }),
+    );
+  }
+
+  async #write(write: LogWrite): Promise<void> {
+    await this.#sync("log", this.environment.walFolder.path, async () => {
+      if (write.restartAt !== undefined) await this.replacement.swapped;
+      await this.wal.write(write);
+    });
+    if (this.isStopped) return;
+    this.raft.writeFinished();
+    this.wake();
+  }
+
+  async #flush(state: State, at: Checkpoint): Promise<void> {
+    await this.#sync("state", this.environment.stateHome.path, () => state.backend.flush(at));
+    if (this.isStopped || state !== this.applier.state) return;
+    this.wal.trim(this.raft.trim(at.index, this.options.sizes));
+  }
+
+  /** A failed sync is never retried: the retry could report success for data that was dropped. */
+  async #sync(of: "log" | "state", path: string, write: () => Promise<void>): Promise<void> {
+    const { clock, onSync } = this.environment;
+    const startMs = clock.now();
+    try {
+      await write();
+      onSync?.(of, clock.now() - startMs);
+    } catch (error) {
+      const isDiskError = error instanceof Error && "code" in error;
+      const advice = "free some space or repair the disk, then start the member again";
+      this.fail(
+        isDiskError
+          ? new OperatorError(`cannot write to ${path} (${error.message}); ${advice}`)
+          : error,
+      );
+    }
+  }
+}
