@@ -1,0 +1,64 @@
+import { readFileSync } from "node:fs";
+import { parseDocument } from "yaml";
+import { OperatorError } from "../base/operator-error.ts";
+import { lookUp, quote } from "./flags.ts";
+import type { FlagTable, Settings } from "./flags.ts";
+
+/** The file's keys are flag names, except in these sections, which leave out a prefix. */
+const SECTION_PREFIXES = new Map([
+  ["client-transport-security", ["", "client-", "client-cert-"]],
+  ["peer-transport-security", ["peer-", "peer-cert-"]],
+]);
+
+/** Reads etcd's YAML configuration file. A key with no value counts as unset. */
+export function readConfigFile(table: FlagTable, file: string): Settings {
+  const settings: Settings = new Map();
+
+  function take(key: string, spellings: string[], value: unknown): void {
+    const found = spellings.map((each) => lookUp(table, each)).find((each) => each !== undefined);
+    if (found === undefined) throw new OperatorError(`unknown key ${quote(key)} in ${file}`);
+    const [name, { format }] = found;
+    const source = `${key} in ${file}`;
+    const items: unknown[] = Array.isArray(value) ? value : [value ?? ""];
+    if (!items.every((item) => typeof item === "string")) {
+      throw new OperatorError(`${source} takes a value or a list, not nested keys`);
+    }
+    const text = items.join(",").trim();
+    if (text !== "") settings.set(name, { text: format.fromYaml?.(text) ?? text, source });
+  }
+
+  for (const [key, value] of entriesOf(parseYaml(file), file)) {
+    const prefixes = SECTION_PREFIXES.get(key);
+    if (prefixes === undefined) {
+      take(key, [key], value);
+      continue;
+    }
+    for (const [inner, innerValue] of entriesOf(value, `${key} in ${file}`)) {
+      const spellings = prefixes.map((prefix) => prefix + inner);
+      take(`${key}.${inner}`, spellings, innerValue);
+    }
+  }
+  return settings;
+}
+
+function parseYaml(file: string): unknown {
+  try {
+    // Scalars stay text, so that each flag's format reads them: a name of 007 is not the number 7.
+    const document = parseDocument(readFileSync(file, "utf8"), {
+      schema: "failsafe",
+      customTags: ["null"],
+    });
+    if (document.errors[0] !== undefined) throw document.errors[0];
+    return document.toJS();
+  } catch (error) {
+    const [cause = ""] = (error as Error).message.split(/:?\n/);
+    throw new OperatorError(`cannot read the configuration file ${file}: ${cause}`);
+  }
+}
+
+function entriesOf(value: unknown, source: string): [string, unknown][] {
+  if (typeof value !== "object" || Array.isArray(value)) {
+    throw new OperatorError(`${source} must hold lines of the form "key: value"`);
+  }
+  return Object.entries(value ?? {});
+}

@@ -1,0 +1,153 @@
+import { hostname } from "node:os";
+import { OperatorError } from "../base/operator-error.ts";
+import { quote, resolve } from "./flags.ts";
+import type { Settings, Values } from "./flags.ts";
+import { serverFlags } from "./server-flags.ts";
+
+export interface InitialMember {
+  readonly name: string;
+  readonly peerUrls: string[];
+}
+
+export interface ServerConfig {
+  readonly name: string;
+  readonly dataDir: string;
+  /** Beware that `URL.port` is empty for its scheme's default port. */
+  readonly listenClientUrls: URL[];
+  readonly advertiseClientUrls: string[];
+  readonly listenPeerUrls: URL[];
+  readonly advertisePeerUrls: string[];
+  readonly listenMetricsUrls: URL[];
+  readonly initialCluster: InitialMember[];
+  readonly initialClusterToken: string;
+  readonly initialClusterState: "new" | "existing";
+  readonly forceNewCluster: boolean;
+  readonly heartbeatMs: number;
+  readonly electionMs: number;
+  readonly maxRequestBytes: number;
+  readonly maxTxnOps: number;
+  readonly watchProgressIntervalMs: number;
+  readonly logLevel: "debug" | "info" | "warn" | "error" | "fatal";
+  readonly logOutputs: string[];
+}
+
+export type ServerValues = Values<typeof serverFlags>;
+
+const LEAST_PROGRESS_INTERVAL_MS = 100;
+const DEFAULT_PROGRESS_INTERVAL_MS = 600_000;
+
+export function serverConfig(settings: Settings): ServerConfig {
+  const values = resolve(serverFlags, settings);
+  checkTiming(values);
+  const name = values.name || "default";
+  const listed = groupByName(values["initial-cluster"]);
+  const advertisePeerUrls = firstGiven(
+    values["initial-advertise-peer-urls"],
+    listed.find((member) => member.name === name)?.peerUrls ?? [],
+    values["listen-peer-urls"].map(reachable),
+  );
+  return {
+    name,
+    dataDir: values["data-dir"] || `${name}.etcd`,
+    listenClientUrls: listenUrls(values, "listen-client-urls"),
+    advertiseClientUrls: firstGiven(
+      values["advertise-client-urls"],
+      values["listen-client-urls"].map(reachable),
+    ),
+    listenPeerUrls: listenUrls(values, "listen-peer-urls"),
+    advertisePeerUrls,
+    listenMetricsUrls: listenUrls(values, "listen-metrics-urls"),
+    initialCluster: listed.length > 0 ? listed : [{ name, peerUrls: advertisePeerUrls }],
+    initialClusterToken: values["initial-cluster-token"],
+    initialClusterState: values["initial-cluster-state"],
+    forceNewCluster: values["force-new-cluster"],
+    heartbeatMs: values["heartbeat-interval"],
+    electionMs: values["election-timeout"],
+    maxRequestBytes: values["max-request-bytes"],
+    maxTxnOps: values["max-txn-ops"],
+    watchProgressIntervalMs: Math.max(
+      LEAST_PROGRESS_INTERVAL_MS,
+      values["watch-progress-notify-interval"] || DEFAULT_PROGRESS_INTERVAL_MS,
+    ),
+    logLevel: values["log-level"] === "panic" ? "fatal" : values["log-level"],
+    logOutputs: values["log-outputs"],
+  };
+}
+
+type Bootstrap = Pick<
+  ServerConfig,
+  "name" | "advertisePeerUrls" | "initialCluster" | "initialClusterState"
+>;
+
+/** Checks the `--initial-*` flags, which count only while the data folder is new. */
+export function checkBootstrap(config: Bootstrap): void {
+  const { name, advertisePeerUrls, initialCluster, initialClusterState } = config;
+  const self = initialCluster.find((member) => member.name === name);
+  if (self === undefined) {
+    const names = initialCluster.map((member) => quote(member.name)).join(", ");
+    throw new OperatorError(
+      `--initial-cluster has no member named ${quote(name)}; add it, or set --name to one of ${names}`,
+    );
+  }
+  if (canonical(self.peerUrls) !== canonical(advertisePeerUrls)) {
+    throw new OperatorError(
+      `--initial-cluster gives ${quote(name)} the URLs ${self.peerUrls.join()}, but ` +
+        `--initial-advertise-peer-urls is ${advertisePeerUrls.join()}; make them the same`,
+    );
+  }
+  const urls = initialCluster.flatMap((member) => member.peerUrls);
+  const repeated = urls.find((url, position) => urls.indexOf(url) !== position);
+  if (repeated !== undefined) {
+    throw new OperatorError(`--initial-cluster lists ${repeated} twice; give each member its own`);
+  }
+  if (initialClusterState === "existing" && initialCluster.length === 1) {
+    throw new OperatorError(
+      "--initial-cluster-state is existing, but --initial-cluster names no other member; list them all",
+    );
+  }
+}
+
+/** A name may repeat in `--initial-cluster`, once for each URL of its member. */
+export function groupByName(pairs: readonly [name: string, url: string][]): InitialMember[] {
+  return [...new Set(pairs.map(([name]) => name))].map((name) => ({
+    name,
+    peerUrls: pairs.flatMap(([owner, url]) => (owner === name ? [url] : [])).sort(),
+  }));
+}
+
+function checkTiming(values: ServerValues): void {
+  const { "heartbeat-interval": heartbeatMs, "election-timeout": electionMs } = values;
+  if (electionMs < 5 * heartbeatMs) {
+    throw new OperatorError(
+      `--election-timeout (${electionMs}) must be at least 5 times --heartbeat-interval (${heartbeatMs})`,
+    );
+  }
+}
+
+function listenUrls(
+  values: ServerValues,
+  name: "listen-client-urls" | "listen-peer-urls" | "listen-metrics-urls",
+): URL[] {
+  const urls = [...new Set(values[name])].map((url) => new URL(url));
+  if (urls.length === 0 && name !== "listen-metrics-urls") {
+    throw new OperatorError(`--${name} is empty; give it at least one URL`);
+  }
+  if (urls.some((url) => url.protocol === "https:")) {
+    throw new OperatorError(`--${name} has an https URL, but this version of quorate lacks TLS`);
+  }
+  return urls;
+}
+
+function firstGiven(...choices: string[][]): string[] {
+  return (choices.find((urls) => urls.length > 0) ?? []).toSorted();
+}
+
+/** Nobody can connect to "every address", so the machine's name stands in for it. */
+function reachable(listenUrl: string): string {
+  return listenUrl.replace(/(?<=\/\/)(0\.0\.0\.0|\[::\])(?=:)/, hostname());
+}
+
+function canonical(urls: readonly string[]): string {
+  const spelled = urls.map((url) => url.toLowerCase().replace("//localhost:", "//127.0.0.1:"));
+  return spelled.sort().join();
+}

@@ -1,0 +1,94 @@
+// Puts a member together with the real clock, disk and network, and opens its ports.
+import { join } from "node:path";
+import { createHandlers } from "../api/handlers.ts";
+import { healthRoutes } from "../api/health.ts";
+import { levelHome } from "../backend/level.ts";
+import { MiB } from "../base/bytes.ts";
+import { systemClock } from "../base/clock.ts";
+import type { Logger } from "../base/logger.ts";
+import { asFounder, asNewcomer } from "../member/birth.ts";
+import { DEFAULT_SIZES } from "../member/environment.ts";
+import type { Environment, MemberOptions } from "../member/environment.ts";
+import { Member } from "../member/member.ts";
+import type { Birth } from "../member/storage.ts";
+import { formatId } from "../membership/roster.ts";
+import { serveClients } from "../transport/client-server.ts";
+import { openPeerNetwork } from "../transport/peer-network.ts";
+import { diskFolder } from "../wal/folder.ts";
+import { checkBootstrap } from "./config.ts";
+import type { ServerConfig } from "./config.ts";
+import { claimDataFolder } from "./data-folder.ts";
+
+export interface Server {
+  /** Hands over leadership, lets running requests finish, and closes everything. */
+  stop(): Promise<void>;
+  /** Rejects if the member must stop by itself. */
+  readonly stopped: Promise<void>;
+}
+
+/** Far above any frame or page that a member with a sane request limit sends. */
+const FRAME_ROOM_BYTES = 256 * MiB;
+
+export async function serve(config: ServerConfig, logger: Logger): Promise<Server> {
+  const { name, dataDir, maxRequestBytes } = config;
+  const folder = await claimDataFolder(dataDir);
+  const network = await openPeerNetwork({
+    listenUrls: config.listenPeerUrls,
+    maxFrameBytes: FRAME_ROOM_BYTES + maxRequestBytes,
+    name,
+    logger,
+  });
+  const environment: Environment = {
+    clock: systemClock,
+    random: Math.random,
+    logger,
+    network,
+    walFolder: diskFolder(join(dataDir, "wal")),
+    stateHome: levelHome(dataDir),
+  };
+  const member = await Member.start(environment, memberOptions(config), {
+    firstBoot: () => firstBoot(config, environment),
+    forceNewCluster: config.forceNewCluster,
+  });
+  const clients = await serveClients({
+    urls: config.listenClientUrls,
+    handlers: createHandlers({ ...config, ...environment, member }),
+    routes: healthRoutes(member),
+    maxRequestBytes,
+    logger,
+  });
+  logger.info(
+    { name, id: formatId(member.id), urls: config.advertiseClientUrls },
+    "serving clients",
+  );
+  return {
+    stopped: member.stopped,
+    async stop() {
+      await member.handOver();
+      await clients.close();
+      await member.stop();
+      await network.close();
+      await folder.release();
+    },
+  };
+}
+
+function memberOptions(config: ServerConfig): MemberOptions {
+  return {
+    name: config.name,
+    clientUrls: config.advertiseClientUrls,
+    heartbeatMs: config.heartbeatMs,
+    electionMs: config.electionMs,
+    maxLearners: 1,
+    strictReconfigCheck: true,
+    sizes: DEFAULT_SIZES,
+  };
+}
+
+async function firstBoot(config: ServerConfig, environment: Environment): Promise<Birth> {
+  checkBootstrap(config);
+  const { name, initialCluster, initialClusterToken } = config;
+  return config.initialClusterState === "new"
+    ? asFounder(name, initialCluster, initialClusterToken)
+    : asNewcomer(name, initialCluster, environment);
+}
