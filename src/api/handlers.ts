@@ -1,6 +1,7 @@
 import type { MethodName } from "../wire/schema.ts";
 import { Admission } from "./admission.ts";
 import { clusterHandlers } from "./cluster.ts";
+import { concurrencyHandlers } from "./concurrency/handlers.ts";
 import type { ApiContext } from "./context.ts";
 import { kvHandlers } from "./kv.ts";
 import { leaseHandlers } from "./lease.ts";
@@ -12,10 +13,11 @@ import { watchHandler } from "./watch.ts";
 export function createHandlers(context: ApiContext): Handlers {
   const { watchable, headers } = context.member;
   const progressIntervalMs = context.watchProgressIntervalMs;
+  const basics: Handlers = { ...kvHandlers(context), ...leaseHandlers(context) };
   const handlers: Handlers = {
-    ...kvHandlers(context),
+    ...basics,
     Watch: watchHandler({ ...context, watchable, headers, progressIntervalMs }),
-    ...leaseHandlers(context),
+    ...concurrencyHandlers(context, basics),
     ...clusterHandlers(context),
     ...maintenanceHandlers(context),
   };

@@ -29,12 +29,12 @@ export function kvHandlers(context: ApiContext): Handlers {
     });
 
   const serving = (kind: CommandKind, decode: (request: Buffer) => Operation): UnaryHandler =>
-    unary((request) => {
+    unary((request, call) => {
       const operation = decode(request);
       checkOperation(operation, maxTxnOps);
       if (!someOperation(operation, isWrite)) return query(operation);
       if (request.length > maxRequestBytes) throw etcdError("requestTooLarge");
-      return member.propose(kind, request);
+      return member.propose(kind, request, "", call.writeTimeoutMs);
     });
 
   const checkedRange = (request: Buffer): ReturnType<typeof decodeRange> => {

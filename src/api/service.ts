@@ -11,6 +11,8 @@ export interface Call {
   commonName(): string | undefined;
   /** Runs `listener` if the client goes away, or its deadline passes, before the call ends. */
   onCancel(listener: () => void): void;
+  /** Set by a service that must learn what became of a write, however long that takes. */
+  readonly writeTimeoutMs?: number;
 }
 
 /** Messages to one client. Both methods do nothing once the stream has closed. */

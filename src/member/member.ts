@@ -106,8 +106,8 @@ export class Member {
   }
 
   /** Resolves with the encoded response, once the command is committed and applied here. */
-  propose(kind: CommandKind, request: Buffer, user = ""): Promise<Buffer> {
-    return this.#propose(kind, request, user, undefined);
+  propose(kind: CommandKind, request: Buffer, user = "", timeoutMs?: number): Promise<Buffer> {
+    return this.#propose(kind, request, user, undefined, timeoutMs);
   }
 
   async changeRoster(change: RosterChange): Promise<void> {
@@ -205,10 +205,11 @@ export class Member {
     request: Buffer,
     user: string,
     change: RosterChange | undefined,
+    timeoutMs?: number,
   ): Promise<Buffer> {
     if (this.replica.isStopped) return Promise.reject(etcdError("stopped"));
     this.replica.wake();
-    return this.replica.proposer.propose({ kind, request, user }, change);
+    return this.replica.proposer.propose({ kind, request, user }, change, timeoutMs);
   }
 
   async #healthyState(): Promise<State> {

@@ -70,13 +70,17 @@ export class Proposer {
   }
 
   /** Resolves with the response once the command is applied here. */
-  propose({ kind, request, user }: Command, change?: RosterChange): Promise<Buffer> {
+  propose(
+    { kind, request, user }: Command,
+    change?: RosterChange,
+    timeoutMs: number = this.#timeoutMs,
+  ): Promise<Buffer> {
     const isFull =
       this.waitingCommands >= MAX_WAITING_COMMANDS || this.#waitingBytes >= MAX_WAITING_BYTES;
     if (isFull && !URGENT.has(kind)) return Promise.reject(etcdError("tooManyRequests"));
     this.waitingCommands++;
     this.#waitingBytes += request.length;
-    const deadlineMs = this.#clock.now() + this.#timeoutMs;
+    const deadlineMs = this.#clock.now() + timeoutMs;
     return new Promise((resolve, reject) => {
       const isSettled = false;
       const proposal = { kind, request, user, change, deadlineMs, resolve, reject, isSettled };

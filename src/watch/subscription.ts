@@ -7,7 +7,7 @@ import type { Outlet, Watcher } from "./watcher.ts";
 /** Both are called in the midst of delivery: they must be quick, and must not change the store. */
 export interface Subscriber {
   /** The version's value can be read during the call, and maybe not later. */
-  onChange(version: Version): void;
+  onChange(version: Version, endsRevision: boolean): void;
   /** The changes that were due next are gone. Nothing follows this. */
   onCompacted(compactRevision: number): void;
 }
@@ -34,8 +34,10 @@ export class Subscription implements Watcher<Version> {
   *take(batch: Batch<Version>): Work<number> {
     const { changes } = batch;
     for (let next = batch.positionOf(this.cursor); next < changes.length && !this.isCanceled;) {
-      this.#subscriber.onChange(changes[next]!);
-      this.cursor = batch.cursorAt(++next);
+      const change = changes[next]!;
+      const cursor = batch.cursorAt(++next);
+      this.#subscriber.onChange(change, cursor > change.modRevision);
+      this.cursor = cursor;
     }
     return 0;
   }
