@@ -34,7 +34,7 @@ export function kvHandlers(context: ApiContext): Handlers {
       checkOperation(operation, maxTxnOps);
       if (!someOperation(operation, isWrite)) return query(operation);
       if (request.length > maxRequestBytes) throw etcdError("requestTooLarge");
-      return member.propose(kind, request, "", call.writeTimeoutMs);
+      return member.propose(kind, request, "nobody", call.writeTimeoutMs);
     });
 
   const checkedRange = (request: Buffer): ReturnType<typeof decodeRange> => {

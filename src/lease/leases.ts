@@ -15,7 +15,7 @@ import { Ranking } from "../mvcc/ranking.ts";
 import { SLICE } from "../mvcc/store.ts";
 import type { LeaseBook, Store } from "../mvcc/store.ts";
 import { etcdError } from "../wire/errors.ts";
-import type { Key } from "../wire/keys.ts";
+import type { Key, KeyRange } from "../wire/keys.ts";
 
 export const EPOCH_MS = 5000;
 
@@ -29,6 +29,13 @@ export interface Lease {
   deadlineMs: number;
 }
 
+/** The bounds never shrink, so they may be wider than the keys. */
+interface Attached {
+  readonly keys: Set<Key>;
+  lowest: Key;
+  highest: Key;
+}
+
 type StoredLease = readonly [ttlSeconds: number, renewedIndex: number, renewedEpoch: number];
 
 export class Leases implements LeaseBook {
@@ -39,7 +46,7 @@ export class Leases implements LeaseBook {
   readonly #epochs: Table<number>;
   readonly #now: () => number;
   readonly #leases = new Map<bigint, Lease>();
-  readonly #keys = new Map<bigint, Set<Key>>();
+  readonly #attached = new Map<bigint, Attached>();
 
   constructor(backend: Backend, now: () => number) {
     this.#stored = backend.table("leases");
@@ -71,7 +78,13 @@ export class Leases implements LeaseBook {
   }
 
   keysOf(id: bigint): Iterable<Key> {
-    return this.#keys.get(id) ?? [];
+    return this.#attached.get(id)?.keys ?? [];
+  }
+
+  /** A range that holds all of the lease's keys, if it has any. */
+  boundsOf(id: bigint): KeyRange | undefined {
+    const attached = this.#attached.get(id);
+    return attached && { start: attached.lowest, end: `${attached.highest}\0` };
   }
 
   /** The earlier of this member's own timer and what the epochs prove. */
@@ -123,13 +136,18 @@ export class Leases implements LeaseBook {
   }
 
   attach(id: bigint, key: Key): void {
-    const keys = this.#keys.get(id);
-    if (keys === undefined) this.#keys.set(id, new Set([key]));
-    else keys.add(key);
+    const attached = this.#attached.get(id);
+    if (attached === undefined) {
+      this.#attached.set(id, { keys: new Set([key]), lowest: key, highest: key });
+      return;
+    }
+    attached.keys.add(key);
+    if (key < attached.lowest) attached.lowest = key;
+    if (key > attached.highest) attached.highest = key;
   }
 
   detach(id: bigint, key: Key): void {
-    const keys = this.#keys.get(id);
-    if (keys?.delete(key) === true && keys.size === 0) this.#keys.delete(id);
+    const keys = this.#attached.get(id)?.keys;
+    if (keys?.delete(key) === true && keys.size === 0) this.#attached.delete(id);
   }
 }

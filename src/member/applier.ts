@@ -34,6 +34,8 @@ export class Applier {
   state: State | undefined;
   applied: Checkpoint;
   unappliedBytes = 0;
+  /** Called when permissions may have changed, before watchers hear of anything later. */
+  readonly authListeners = new Set<() => void>();
 
   readonly #host: ApplierHost;
   #queue: Entry[] = [];
@@ -85,6 +87,7 @@ export class Applier {
     this.state = state;
     this.applied = state.backend.durable;
     this.#host.onApplied(this.applied.index, state.backend.digest, true);
+    this.#notifyAuth();
     this.#host.wake();
   }
 
@@ -103,6 +106,10 @@ export class Applier {
     this.#host.wake();
     return () => this.#flushesFinished >= wanted;
   }
+
+  readonly #notifyAuth = (): void => {
+    for (const listener of this.authListeners) listener();
+  };
 
   #applySlice(state: State): void {
     const { clock, sizes } = this.#host;
@@ -139,7 +146,8 @@ export class Applier {
       if (entry.index <= this.applied.index) return;
       invariant(entry.index === this.applied.index + 1, "entries are applied in order");
       const { headers, notifyWatchers } = host;
-      const context = { state, entry, isOrigin: proposals.length > 0, headers, notifyWatchers };
+      const [isOrigin, notifyAuth] = [proposals.length > 0, this.#notifyAuth];
+      const context = { state, entry, isOrigin, headers, notifyWatchers, notifyAuth };
       for (const command of batch?.commands ?? []) {
         const outcome = yield* outcomeOf(command, context);
         if (context.isOrigin) host.proposer.settle(proposals[position++]!, outcome);

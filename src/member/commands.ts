@@ -1,5 +1,6 @@
 // What each kind of command does. Every member runs it with the same outcome, so it may read only
 // the entry and the state. One that throws an `EtcdError` must not have changed anything.
+import { authorize } from "../auth/permission.ts";
 import { unreachable } from "../base/invariant.ts";
 import type { Work } from "../base/work.ts";
 import type { Listing } from "../membership/directory.ts";
@@ -15,6 +16,13 @@ import { decodeDeleteRange, decodePut, decodeTxn, someOperation } from "../wire/
 import type { Operation } from "../wire/operations.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import { codecs } from "../wire/schema.ts";
+import {
+  changeAuth,
+  closeSessions,
+  commandRules,
+  openSession,
+  renewSession,
+} from "./auth-commands.ts";
 import { CommandKind, viewPackr } from "./entries.ts";
 import type { Command } from "./entries.ts";
 import type { State } from "./state.ts";
@@ -26,6 +34,7 @@ export interface ApplyContext {
   readonly isOrigin: boolean;
   readonly headers: Headers;
   readonly notifyWatchers: () => void;
+  readonly notifyAuth: () => void;
 }
 
 export type Publication = readonly [member: MemberId, listing: Listing];
@@ -34,7 +43,10 @@ export type Expiry = readonly [term: number, leases: readonly [id: bigint, renew
 export type EpochEnd = readonly [term: number, epoch: number];
 
 /** Returns the encoded response, which may be empty away from the origin. */
-export function* applyCommand({ kind, request }: Command, context: ApplyContext): Work<Buffer> {
+export function* applyCommand(command: Command, context: ApplyContext): Work<Buffer> {
+  const { kind, request, caller } = command;
+  const { state, entry } = context;
+  if (state.auth.isEnabled) authorize(state, caller, commandRules[kind], request);
   switch (kind) {
     case CommandKind.Put:
       return yield* changeKeys(decodePut(request), context);
@@ -60,6 +72,16 @@ export function* applyCommand({ kind, request }: Command, context: ApplyContext)
       return yield* expireLeases(request, context);
     case CommandKind.LeaseEpoch:
       return endEpoch(request, context);
+    case CommandKind.ChangeAuth:
+      changeAuth(request, state);
+      context.notifyAuth();
+      return NO_BYTES;
+    case CommandKind.OpenSession:
+      return openSession(request, caller, state, entry.index);
+    case CommandKind.RenewSession:
+      return renewSession(request, state, entry.index);
+    case CommandKind.CloseSessions:
+      return closeSessions(request, state);
     default:
       return unreachable(kind);
   }

@@ -1,6 +1,7 @@
 // What is inside a log entry: all the commands that one member queued in one turn of its event
 // loop. The origin encodes it once, and the leader, the log and the peers pass the bytes along.
 import { Packr } from "msgpackr";
+import type { Caller } from "../auth/caller.ts";
 import { ownCopy } from "../base/bytes.ts";
 import { asBytes, asCount, asId, asList, asText, malformed } from "../raft/codec.ts";
 
@@ -21,14 +22,17 @@ export enum CommandKind {
   LeaseRevoke = 10,
   LeaseExpire = 11,
   LeaseEpoch = 12,
+  ChangeAuth = 20,
+  OpenSession = 21,
+  RenewSession = 22,
+  CloseSessions = 23,
 }
 
 export interface Command {
   readonly kind: CommandKind;
   /** The client's own bytes, wherever those say all that is needed. */
   readonly request: Buffer;
-  /** Who asked. Empty for nobody in particular. */
-  readonly user: string;
+  readonly caller: Caller;
 }
 
 /** Never repeats: `session` is drawn at each start of the origin, and `sequence` counts up. */
@@ -46,7 +50,7 @@ export const viewPackr: Packr = new Packr({ useRecords: false });
 
 export function encodeBatch({ session, sequence, commands }: Batch): Buffer {
   const fields: unknown[] = [session, sequence];
-  for (const { kind, request, user } of commands) fields.push(kind, request, user);
+  for (const { kind, request, caller } of commands) fields.push(kind, request, packCaller(caller));
   return ownCopy(viewPackr.pack(fields));
 }
 
@@ -56,7 +60,19 @@ export function decodeBatch(data: Buffer): Batch {
   for (let i = 2; i < fields.length; i += 3) {
     const kind: CommandKind = asCount(fields[i]);
     if (CommandKind[kind] === undefined) throw malformed("a kind of command that this release has");
-    commands.push({ kind, request: asBytes(fields[i + 1]), user: asText(fields[i + 2]) });
+    commands.push({ kind, request: asBytes(fields[i + 1]), caller: asCaller(fields[i + 2]) });
   }
   return { session: asId(fields[0]), sequence: asCount(fields[1]), commands };
+}
+
+function packCaller(caller: Caller): unknown {
+  return typeof caller === "string"
+    ? caller === "member"
+    : [caller.name, caller.loginRevision ?? 0];
+}
+
+function asCaller(field: unknown): Caller {
+  if (typeof field === "boolean") return field ? "member" : "nobody";
+  const [name, loginRevision] = asList(field);
+  return { name: asText(name), loginRevision: asCount(loginRevision) || undefined };
 }

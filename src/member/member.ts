@@ -3,6 +3,7 @@
 // A write goes from proposer.ts to the leader's intake.ts, through Raft, and comes back committed
 // to applier.ts, which runs commands.ts on the state. A linearizable read waits at
 // read-barrier.ts. replica.ts drives all of these, one turn of the event loop at a time.
+import type { Caller } from "../auth/caller.ts";
 import { DamageError } from "../backend/database.ts";
 import type { Pair } from "../backend/database.ts";
 import { ownCopy } from "../base/bytes.ts";
@@ -106,13 +107,18 @@ export class Member {
   }
 
   /** Resolves with the encoded response, once the command is committed and applied here. */
-  propose(kind: CommandKind, request: Buffer, user = "", timeoutMs?: number): Promise<Buffer> {
-    return this.#propose(kind, request, user, undefined, timeoutMs);
+  propose(
+    kind: CommandKind,
+    request: Buffer,
+    caller: Caller = "nobody",
+    timeoutMs?: number,
+  ): Promise<Buffer> {
+    return this.#propose(kind, request, caller, undefined, timeoutMs);
   }
 
   async changeRoster(change: RosterChange): Promise<void> {
     try {
-      await this.#propose(CommandKind.ChangeRoster, NO_BYTES, "", change);
+      await this.#propose(CommandKind.ChangeRoster, NO_BYTES, "member", change);
     } catch (error) {
       // A member may hear of its own removal from a peer, and never see the entry.
       if (!(this.#isRemoved && change.kind === "remove" && change.id === this.id)) throw error;
@@ -203,13 +209,13 @@ export class Member {
   #propose(
     kind: CommandKind,
     request: Buffer,
-    user: string,
+    caller: Caller,
     change: RosterChange | undefined,
     timeoutMs?: number,
   ): Promise<Buffer> {
     if (this.replica.isStopped) return Promise.reject(etcdError("stopped"));
     this.replica.wake();
-    return this.replica.proposer.propose({ kind, request, user }, change, timeoutMs);
+    return this.replica.proposer.propose({ kind, request, caller }, change, timeoutMs);
   }
 
   async #healthyState(): Promise<State> {
@@ -225,7 +231,7 @@ export class Member {
     const request = ownCopy(viewPackr.pack(publication));
     for (;;) {
       try {
-        await this.propose(CommandKind.Publish, request);
+        await this.propose(CommandKind.Publish, request, "member");
         return;
       } catch (error) {
         if (!isEtcdError(error, "timeout")) throw error;

@@ -71,7 +71,7 @@ export class Proposer {
 
   /** Resolves with the response once the command is applied here. */
   propose(
-    { kind, request, user }: Command,
+    { kind, request, caller }: Command,
     change?: RosterChange,
     timeoutMs: number = this.#timeoutMs,
   ): Promise<Buffer> {
@@ -83,7 +83,7 @@ export class Proposer {
     const deadlineMs = this.#clock.now() + timeoutMs;
     return new Promise((resolve, reject) => {
       const isSettled = false;
-      const proposal = { kind, request, user, change, deadlineMs, resolve, reject, isSettled };
+      const proposal = { kind, request, caller, change, deadlineMs, resolve, reject, isSettled };
       (isUrgent(proposal) ? this.#urgent : this.#queue).push(proposal);
     });
   }

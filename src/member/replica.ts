@@ -16,8 +16,9 @@ import type { Wal } from "../wal/wal.ts";
 import { WatchableStore } from "../watch/watchable-store.ts";
 import { Headers } from "../wire/header.ts";
 import { Applier } from "./applier.ts";
+import { endedSessions } from "./auth-commands.ts";
 import { DigestCheck } from "./digest-check.ts";
-import type { CommandKind } from "./entries.ts";
+import { CommandKind } from "./entries.ts";
 import { TICK_MS, requestTimeoutMs } from "./environment.ts";
 import type { Environment, MemberOptions } from "./environment.ts";
 import { Intake } from "./intake.ts";
@@ -34,6 +35,7 @@ import { Waits } from "./waits.ts";
 
 /** Deadlines and repeats need no finer clock than this. */
 const SLOW_TICKS = 10;
+const SESSION_SWEEP_TICKS = 100;
 /** A learner may be promoted once it has this share of the log, as in etcd. */
 const CAUGHT_UP_SHARE = 0.9;
 
@@ -160,7 +162,7 @@ export class Replica {
 
   /** For commands that are proposed again for as long as they are needed. */
   proposeAndForget(kind: CommandKind, request: Buffer): void {
-    this.proposer.propose({ kind, request, user: "" }).catch(() => {});
+    this.proposer.propose({ kind, request, caller: "member" }).catch(() => {});
     this.wake();
   }
 
@@ -248,6 +250,7 @@ export class Replica {
       this.#invitations.repeat();
       this.#digests.tick();
     }
+    if (this.#ticks % SESSION_SWEEP_TICKS === 0) this.#sweepSessions();
     this.wake();
   };
 
@@ -280,6 +283,12 @@ export class Replica {
     const canPropose = raft.leader !== undefined && this.proposer.canSend(raft.term);
     if (canPropose || barrier.canAsk) this.wake();
   };
+
+  #sweepSessions(): void {
+    const { state } = this.applier;
+    const ended = this.raft.isLeader && state !== undefined ? endedSessions(state) : undefined;
+    if (ended !== undefined) this.proposeAndForget(CommandKind.CloseSessions, ended);
+  }
 
   #askLeader(): void {
     const { raft } = this;

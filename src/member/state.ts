@@ -1,3 +1,4 @@
+import { AuthStore } from "../auth/auth-store.ts";
 import { Backend } from "../backend/backend.ts";
 import type { Database } from "../backend/database.ts";
 import type { PageOptions } from "../backend/pages.ts";
@@ -13,6 +14,7 @@ export class State {
   readonly leases: Leases;
   readonly directory: Directory;
   readonly alarms: Alarms;
+  readonly auth: AuthStore;
 
   /** An empty state. */
   constructor(database: Database, options: PageOptions, leaseTime: () => number) {
@@ -21,11 +23,13 @@ export class State {
     this.store = new Store(this.backend, this.leases);
     this.directory = new Directory(this.backend);
     this.alarms = new Alarms(this.backend);
+    this.auth = new AuthStore(this.backend, leaseTime);
   }
 
   /** The one way from disk to memory: at start, after a snapshot and after a repair. */
   async load(): Promise<void> {
     await this.store.load();
     this.leases.load();
+    this.auth.load();
   }
 }
