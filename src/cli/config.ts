@@ -1,8 +1,11 @@
 import { hostname } from "node:os";
 import { OperatorError } from "../base/operator-error.ts";
+import type { Keepalive } from "../transport/grpc-server.ts";
+import type { TlsOptions } from "../transport/tls/options.ts";
 import { quote, resolve } from "./flags.ts";
 import type { Settings, Values } from "./flags.ts";
 import { serverFlags } from "./server-flags.ts";
+import { clientTls, peerTls } from "./tls-config.ts";
 
 export interface InitialMember {
   readonly name: string;
@@ -27,6 +30,12 @@ export interface ServerConfig {
   readonly maxRequestBytes: number;
   readonly maxTxnOps: number;
   readonly watchProgressIntervalMs: number;
+  readonly maxConcurrentStreams: number;
+  readonly clientKeepalive: Keepalive | undefined;
+  readonly gateway: boolean;
+  readonly clientTls: TlsOptions;
+  readonly peerTls: TlsOptions;
+  readonly extensiveMetrics: boolean;
   readonly logLevel: "debug" | "info" | "warn" | "error" | "fatal";
   readonly logOutputs: string[];
 }
@@ -69,6 +78,12 @@ export function serverConfig(settings: Settings): ServerConfig {
       LEAST_PROGRESS_INTERVAL_MS,
       values["watch-progress-notify-interval"] || DEFAULT_PROGRESS_INTERVAL_MS,
     ),
+    maxConcurrentStreams: values["max-concurrent-streams"],
+    clientKeepalive: clientKeepalive(values),
+    gateway: values["enable-grpc-gateway"],
+    clientTls: clientTls(values),
+    peerTls: peerTls(values),
+    extensiveMetrics: values.metrics === "extensive",
     logLevel: values["log-level"] === "panic" ? "fatal" : values["log-level"],
     logOutputs: values["log-outputs"],
   };
@@ -124,6 +139,11 @@ function checkTiming(values: ServerValues): void {
   }
 }
 
+function clientKeepalive(values: ServerValues): Keepalive | undefined {
+  const { "grpc-keepalive-interval": intervalMs, "grpc-keepalive-timeout": timeoutMs } = values;
+  return intervalMs > 0 && timeoutMs > 0 ? { intervalMs, timeoutMs } : undefined;
+}
+
 function listenUrls(
   values: ServerValues,
   name: "listen-client-urls" | "listen-peer-urls" | "listen-metrics-urls",
@@ -131,9 +151,6 @@ function listenUrls(
   const urls = [...new Set(values[name])].map((url) => new URL(url));
   if (urls.length === 0 && name !== "listen-metrics-urls") {
     throw new OperatorError(`--${name} is empty; give it at least one URL`);
-  }
-  if (urls.some((url) => url.protocol === "https:")) {
-    throw new OperatorError(`--${name} has an https URL, but this version of quorate lacks TLS`);
   }
   return urls;
 }

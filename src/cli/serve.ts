@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { createHandlers } from "../api/handlers.ts";
 import { healthRoutes } from "../api/health.ts";
+import { memberMetrics, SyncDurations } from "../api/metrics.ts";
 import { levelHome } from "../backend/level.ts";
 import { MiB } from "../base/bytes.ts";
 import { systemClock } from "../base/clock.ts";
@@ -12,7 +13,9 @@ import type { Environment, MemberOptions } from "../member/environment.ts";
 import { Member } from "../member/member.ts";
 import type { Birth } from "../member/storage.ts";
 import { formatId } from "../membership/roster.ts";
-import { serveClients } from "../transport/client-server.ts";
+import { serveClients, serveMetrics } from "../transport/client-server.ts";
+import { metricsRoute } from "../transport/metrics/route.ts";
+import { Traffic } from "../transport/metrics/traffic.ts";
 import { openPeerNetwork } from "../transport/peer-network.ts";
 import { diskFolder } from "../wal/folder.ts";
 import { checkBootstrap } from "./config.ts";
@@ -32,10 +35,14 @@ const FRAME_ROOM_BYTES = 256 * MiB;
 export async function serve(config: ServerConfig, logger: Logger): Promise<Server> {
   const { name, dataDir, maxRequestBytes } = config;
   const folder = await claimDataFolder(dataDir);
+  const traffic = new Traffic({ timeCalls: config.extensiveMetrics });
+  const syncs = new SyncDurations();
   const network = await openPeerNetwork({
     listenUrls: config.listenPeerUrls,
     maxFrameBytes: FRAME_ROOM_BYTES + maxRequestBytes,
+    tls: config.peerTls,
     name,
+    traffic,
     logger,
   });
   const environment: Environment = {
@@ -45,18 +52,26 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
     network,
     walFolder: diskFolder(join(dataDir, "wal")),
     stateHome: levelHome(dataDir),
+    onSync: (of, durationMs) => syncs[of].observe(durationMs),
   };
   const member = await Member.start(environment, memberOptions(config), {
     firstBoot: () => firstBoot(config, environment),
     forceNewCluster: config.forceNewCluster,
   });
+  const metricsPage = metricsRoute(traffic, () => memberMetrics(member, syncs));
+  const routes = new Map(healthRoutes(member)).set("/metrics", metricsPage);
+  const ports = { routes, tls: config.clientTls, logger };
   const clients = await serveClients({
+    ...ports,
     urls: config.listenClientUrls,
     handlers: createHandlers({ ...config, ...environment, member }),
-    routes: healthRoutes(member),
     maxRequestBytes,
-    logger,
+    maxConcurrentStreams: config.maxConcurrentStreams,
+    keepalive: config.clientKeepalive,
+    gateway: config.gateway,
+    traffic,
   });
+  const metrics = await serveMetrics({ ...ports, urls: config.listenMetricsUrls });
   logger.info(
     { name, id: formatId(member.id), urls: config.advertiseClientUrls },
     "serving clients",
@@ -65,7 +80,7 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
     stopped: member.stopped,
     async stop() {
       await member.handOver();
-      await clients.close();
+      await Promise.all([clients.close(), metrics.close()]);
       await member.stop();
       await network.close();
       await folder.release();

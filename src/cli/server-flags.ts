@@ -1,13 +1,14 @@
 // Every flag of etcd 3.4 to 3.7. This table drives the arguments, the ETCD_* variables, the
 // configuration file and --help. To make a refused flag work, change `refused` to `flag`, replace
 // the reason with its help, and pass its value on in config.ts.
-import { all, flag, refused } from "./flags.ts";
+import { all, flag, ignored, refused } from "./flags.ts";
 import { boolean, duration, integer, listOf, named, oneOf, path, text, url } from "./formats.ts";
 import { foreignFlags } from "./foreign-flags.ts";
 
 const urls = listOf(url);
 const words = listOf(text);
 const NOT_YET = "this version of quorate lacks the feature";
+const NO_AUTO_TLS = "a certificate that nobody can check keeps nobody out; name certificate files";
 
 const member = all(
   { group: "Member" },
@@ -63,43 +64,55 @@ const clients = all(
       ...flag(duration, "10m", "Time between progress notices to idle watchers"),
       aliases: ["experimental-watch-progress-notify-interval"],
     },
-    "max-concurrent-streams": refused(integer(1, 2 ** 32 - 1), "4294967295", NOT_YET),
-    "grpc-keepalive-interval": refused(duration, "2h", NOT_YET),
-    "grpc-keepalive-timeout": refused(duration, "20s", NOT_YET),
-    "enable-grpc-gateway": refused(boolean, "true", NOT_YET),
+    "max-concurrent-streams": flag(
+      integer(1, 2 ** 32 - 1),
+      "20000",
+      "The most calls on one connection",
+    ),
+    "grpc-keepalive-interval": flag(duration, "2h", "Time between pings to a client (0: none)"),
+    "grpc-keepalive-timeout": flag(duration, "20s", "How long a client may take to answer one"),
+    "enable-grpc-gateway": flag(boolean, "true", "Serve the API as JSON too"),
   },
 );
 
 const tls = all(
   { group: "TLS", guards: true },
   {
-    "cert-file": refused(path, "", NOT_YET),
-    "key-file": refused(path, "", NOT_YET),
-    "trusted-ca-file": refused(path, "", NOT_YET),
-    "client-cert-auth": refused(boolean, "false", NOT_YET),
-    "client-crl-file": refused(path, "", NOT_YET),
-    "client-cert-allowed-hostname": refused(words, "", NOT_YET),
-    "client-cert-file": refused(path, "", NOT_YET),
-    "client-key-file": refused(path, "", NOT_YET),
-    "auto-tls": refused(boolean, "false", NOT_YET),
-    "peer-cert-file": refused(path, "", NOT_YET),
-    "peer-key-file": refused(path, "", NOT_YET),
-    "peer-trusted-ca-file": refused(path, "", NOT_YET),
-    "peer-client-cert-auth": refused(boolean, "false", NOT_YET),
-    "peer-crl-file": refused(path, "", NOT_YET),
-    "peer-cert-allowed-cn": refused(words, "", NOT_YET),
-    "peer-cert-allowed-hostname": refused(words, "", NOT_YET),
-    "peer-client-cert-file": refused(path, "", NOT_YET),
-    "peer-client-key-file": refused(path, "", NOT_YET),
-    "peer-auto-tls": refused(boolean, "false", NOT_YET),
+    "cert-file": flag(path, "", "The certificate for https client URLs"),
+    "key-file": flag(path, "", "Its key"),
+    "trusted-ca-file": flag(path, "", "Clients must show a certificate from these CAs"),
+    "client-cert-auth": flag(boolean, "false", "A certificate's common name is the user"),
+    "client-crl-file": flag(path, "", "Revoked client certificates"),
+    "client-cert-allowed-hostname": flag(words, "", "A client's certificate must be for one"),
+    "client-cert-file": ignored(
+      path,
+      "",
+      "the gateway runs in the member, so nothing dials the client port",
+    ),
+    "client-key-file": ignored(
+      path,
+      "",
+      "the gateway runs in the member, so nothing dials the client port",
+    ),
+    "auto-tls": refused(boolean, "false", NO_AUTO_TLS),
+    "peer-cert-file": flag(path, "", "The certificate for https peer URLs"),
+    "peer-key-file": flag(path, "", "Its key"),
+    "peer-trusted-ca-file": flag(path, "", "Peers must show a certificate from these CAs"),
+    "peer-client-cert-auth": flag(boolean, "false", "Allow no peer without a certificate"),
+    "peer-crl-file": flag(path, "", "Revoked peer certificates"),
+    "peer-cert-allowed-cn": flag(words, "", "A peer's certificate must have one"),
+    "peer-cert-allowed-hostname": flag(words, "", "A peer's certificate must be for one"),
+    "peer-client-cert-file": flag(path, "", "Another certificate, for dialling peers"),
+    "peer-client-key-file": flag(path, "", "Its key"),
+    "peer-auto-tls": refused(boolean, "false", NO_AUTO_TLS),
     "peer-skip-client-san-verification": {
-      ...refused(boolean, "false", NOT_YET),
+      ...flag(boolean, "false", "Let a peer dial from an address that its certificate lacks"),
       aliases: ["experimental-peer-skip-client-san-verification"],
     },
-    "self-signed-cert-validity": refused(integer(1), "1", NOT_YET),
-    "cipher-suites": refused(words, "", NOT_YET),
-    "tls-min-version": refused(oneOf("TLS1.2", "TLS1.3"), "TLS1.2", NOT_YET),
-    "tls-max-version": refused(oneOf("", "TLS1.2", "TLS1.3"), "", NOT_YET),
+    "self-signed-cert-validity": ignored(integer(1), "1", "quorate makes no certificates"),
+    "cipher-suites": flag(words, "", "TLS 1.2 cipher suites, by Go's names"),
+    "tls-min-version": flag(oneOf("TLS1.2", "TLS1.3"), "TLS1.2", "The oldest TLS version"),
+    "tls-max-version": flag(oneOf("", "TLS1.2", "TLS1.3"), "", "The newest TLS version"),
   },
 );
 
@@ -124,8 +137,8 @@ const monitoring = all(
       ...flag(words, "stderr", "stderr, stdout or files"),
       aliases: ["log-output"],
     },
-    "listen-metrics-urls": refused(urls, "", NOT_YET),
-    metrics: refused(oneOf("basic", "extensive"), "basic", NOT_YET),
+    "listen-metrics-urls": flag(urls, "", "Where to serve only /metrics and health"),
+    metrics: flag(oneOf("basic", "extensive"), "basic", "Extensive also times each call"),
   },
 );
 

@@ -9,6 +9,7 @@ import type {
 } from "../api/service.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { crash } from "./crash.ts";
+import type { MethodTraffic } from "./metrics/traffic.ts";
 
 /** One call's messages. This is the shape of a grpc-js call; the JSON gateway imitates it. */
 export interface Wire {
@@ -29,6 +30,8 @@ export interface WireListener {
   onReceiveHalfClose(): void;
   /** The call is over. This follows a status too. */
   onCancel(): void;
+  /** Ends the call behind its handler's back, so the handler sees it as cancelled. */
+  abort(error: EtcdError): void;
 }
 
 export interface Status {
@@ -46,6 +49,7 @@ export interface Caller {
 export interface Endpoint {
   readonly handler: Handler;
   readonly requestStream: boolean;
+  readonly traffic?: MethodTraffic;
 }
 
 /** A stream is backed up while this much waits for its client. */
@@ -54,6 +58,7 @@ const maxUnsentBytes = 512 * 1024;
 const messageOverheadBytes = 128;
 
 const ok: Status = { code: Code.OK, details: "" };
+const statusOf = ({ code, message }: EtcdError): Status => ({ code, details: message });
 const ignore = (): void => {};
 const noRequest = (): EtcdError => new EtcdError(Code.Internal, "grpc: no request was sent");
 
@@ -68,8 +73,10 @@ export class Calls {
   // Not a Set: its discarded tables would keep finished calls alive into the old generation.
   readonly #open: OpenCall[] = [];
   #onIdle = ignore;
+  #refusal: EtcdError | undefined;
 
   serve(endpoint: Endpoint, wire: Wire, caller: Caller): void {
+    if (this.#refusal !== undefined) return wire.sendStatus(statusOf(this.#refusal));
     const { handler } = endpoint;
     wire.start(
       handler.kind === "unary"
@@ -90,6 +97,7 @@ export class Calls {
 
   /** Fails streams now, and the unary calls that have not finished in `graceMs`. */
   async close(error: EtcdError, graceMs: number): Promise<void> {
+    this.#refusal = error;
     const abort = (calls: OpenCall[]): void => calls.forEach((call) => call.abort(error));
     abort(this.#open.filter((call) => call instanceof StreamCall));
     if (this.#open.length === 0) return;
@@ -130,6 +138,7 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   protected state: "open" | "ended" | "cancelled" = "open";
   readonly #calls: Calls;
   #cancelListeners: (() => void)[] | undefined;
+  #startedAt = 0;
   #deadline: NodeJS.Timeout | undefined;
 
   constructor(calls: Calls, endpoint: Endpoint, wire: Wire, caller: Caller, handler: Kind) {
@@ -142,6 +151,7 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
 
   onReceiveMetadata(): void {
     this.#calls.add(this);
+    this.#startedAt = this.endpoint.traffic?.onStart() ?? 0;
     this.begin();
   }
 
@@ -164,14 +174,13 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
 
   end(error?: EtcdError): void {
     if (this.state !== "open") return;
-    this.wire.sendStatus(error === undefined ? ok : { code: error.code, details: error.message });
+    this.wire.sendStatus(error === undefined ? ok : statusOf(error));
     this.leave("ended", error?.code ?? Code.OK);
   }
 
-  /** Ends the call behind its handler's back, so the handler sees it as cancelled. */
   abort(error: EtcdError): void {
     if (this.state !== "open") return;
-    this.wire.sendStatus({ code: error.code, details: error.message });
+    this.wire.sendStatus(statusOf(error));
     this.caller.onReset();
     this.#cancel(error.code);
   }
@@ -193,6 +202,7 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   protected leave(state: "ended" | "cancelled", code: Code): void {
     this.state = state;
     clearTimeout(this.#deadline);
+    this.endpoint.traffic?.onEnd(code, this.#startedAt);
     this.#calls.remove(this);
   }
 
@@ -209,6 +219,7 @@ class UnaryCall extends OpenCall<UnaryHandler> {
 
   onReceiveMessage(request: Buffer): void {
     if (this.state !== "open") return;
+    this.endpoint.traffic?.onRequest(request);
     try {
       const answer = this.handler.answer(request, new CallView(this));
       if (answer instanceof Promise) {
@@ -230,6 +241,7 @@ class UnaryCall extends OpenCall<UnaryHandler> {
 
   #reply(response: Buffer): void {
     if (this.state !== "open") return;
+    this.endpoint.traffic?.onResponse(response);
     this.wire.sendOnlyMessage(response);
     this.leave("ended", Code.OK);
   }
@@ -251,6 +263,7 @@ class StreamCall extends OpenCall<StreamHandler> implements Responses {
   }
 
   onReceiveMessage(request: Buffer): void {
+    this.endpoint.traffic?.onRequest(request);
     this.#deliver(() => {
       this.#conversation?.onRequest(request);
       if (this.endpoint.requestStream) this.#wantsRequest = true;
@@ -265,6 +278,7 @@ class StreamCall extends OpenCall<StreamHandler> implements Responses {
 
   send(message: Buffer): boolean {
     if (this.state !== "open") return false;
+    this.endpoint.traffic?.onResponse(message);
     const cost = message.length + messageOverheadBytes;
     this.#unsentBytes += cost;
     if (this.#unsentBytes >= maxUnsentBytes) this.#backedUp = true;

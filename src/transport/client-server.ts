@@ -1,15 +1,22 @@
 // The client port: gRPC and HTTP/1.1 side by side, told apart by a connection's first bytes.
+import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { HttpRoutes } from "../api/http.ts";
-import type { Handlers } from "../api/service.ts";
+import type { Handler, Handlers } from "../api/service.ts";
 import { etcdError } from "../wire/errors.ts";
 import { methods } from "../wire/schema.ts";
+import type { MethodName } from "../wire/schema.ts";
 import { Calls } from "./calls.ts";
+import type { Endpoint } from "./calls.ts";
 import { GrpcServer } from "./grpc-server.ts";
 import type { Keepalive } from "./grpc-server.ts";
+import { healthHandlers, healthService } from "./health.ts";
 import { createHttpServer } from "./http-server.ts";
+import type { Gateway } from "./http-server.ts";
 import { defaultHandshakeTimeoutMs, listen } from "./listeners.ts";
 import type { ListenOptions } from "./listeners.ts";
+import type { Traffic } from "./metrics/traffic.ts";
+import { commonNameOf, isTls, peek } from "./sockets.ts";
 
 export interface ClientServerOptions extends ListenOptions {
   readonly urls: readonly URL[];
@@ -19,6 +26,11 @@ export interface ClientServerOptions extends ListenOptions {
   /** For each connection. */
   readonly maxConcurrentStreams?: number | undefined;
   readonly keepalive?: Keepalive | undefined;
+  readonly traffic?: Traffic | undefined;
+  /** The JSON gateway is on unless this is false. */
+  readonly gateway?: boolean | undefined;
+  /** While it is, the gateway refuses certificates that name a user, as etcd does. */
+  readonly isAuthEnabled?: (() => boolean) | undefined;
   /** How long `close` waits for unary calls. */
   readonly drainMs?: number | undefined;
 }
@@ -38,30 +50,75 @@ const farewellMs = 200;
 
 export async function serveClients(options: ClientServerOptions): Promise<RunningServer> {
   const { handshakeTimeoutMs = defaultHandshakeTimeoutMs } = options;
+  const maxMessageBytes = options.maxRequestBytes + requestSlackBytes;
+  const certificatesNameUsers = options.tls?.clientCertAuth === true;
   const calls = new Calls();
   const grpc = new GrpcServer({
-    maxMessageBytes: options.maxRequestBytes + requestSlackBytes,
+    maxMessageBytes,
     maxStreams: options.maxConcurrentStreams ?? defaultMaxConcurrentStreams,
     windowBytes: 2 * 1024 * 1024,
     keepalive: options.keepalive,
     handshakeTimeoutMs,
+    certificatesNameUsers,
   });
-  for (const { name, path, requestStream } of Object.values(methods)) {
-    const handler = options.handlers[name];
-    if (handler === undefined) continue;
-    const endpoint = { handler, requestStream };
-    grpc.add(path, (call, connection) => calls.serve(endpoint, call, connection));
+
+  function add(service: string, name: string, handler: Handler, requestStream = false): Endpoint {
+    const streamType = requestStream ? "bidi_stream" : "server_stream";
+    const traffic = options.traffic?.method({
+      grpc_type: handler.kind === "unary" ? "unary" : streamType,
+      grpc_service: service,
+      grpc_method: name,
+    });
+    const endpoint = { handler, requestStream, traffic };
+    grpc.add(`/${service}/${name}`, (call, connection) => calls.serve(endpoint, call, connection));
+    return endpoint;
   }
-  const http = createHttpServer(options);
+
+  const endpoints = new Map<MethodName, Endpoint>();
+  for (const { service, name, requestStream } of Object.values(methods)) {
+    const handler = options.handlers[name];
+    if (handler !== undefined) endpoints.set(name, add(service, name, handler, requestStream));
+  }
+  for (const [name, handler] of Object.entries(healthHandlers)) add(healthService, name, handler);
+
+  const namesUser = ({ socket }: IncomingMessage): boolean =>
+    certificatesNameUsers && options.isAuthEnabled?.() === true && Boolean(commonNameOf(socket));
+  // Most members never need the gateway, so it loads at its first request.
+  let loaded: typeof import("./gateway/gateway.ts") | undefined;
+  const gateway: Gateway = async (...request) => {
+    loaded ??= await import("./gateway/gateway.ts");
+    loaded.serveJson({ calls, endpoints, maxMessageBytes, namesUser }, ...request);
+  };
+  const http = createHttpServer({
+    routes: options.routes,
+    gateway: options.gateway === false ? undefined : gateway,
+    handshakeTimeoutMs,
+  });
 
   let closing = false;
-  const listeners = await listen(options.urls, options, (socket) =>
-    peek(socket, handshakeTimeoutMs, (start) => {
-      if (closing) socket.destroy();
-      else if (start === "PRI") grpc.accept(socket);
-      else http.emit("connection", socket);
-    }),
-  );
+  function handOver(socket: Socket, isGrpc: boolean): void {
+    if (closing) socket.destroy();
+    else if (isGrpc) grpc.accept(socket);
+    else http.emit("connection", socket);
+  }
+
+  const listeners = await listen(options.urls, options, {
+    // A client that offers both, such as curl, wants HTTP. gRPC clients offer only h2.
+    protocols: ["http/1.1", "h2"],
+    accept(socket) {
+      if (isTls(socket)) handOver(socket, socket.alpnProtocol === "h2");
+      else peek(socket, handshakeTimeoutMs, (start) => handOver(socket, start === "PRI"));
+    },
+  });
+
+  const plainUrl = options.urls.find((url) => url.protocol === "http:");
+  const hasData = endpoints.size > 0;
+  if (hasData && plainUrl !== undefined && options.tls?.trustedCaFile !== undefined) {
+    options.logger.warn(
+      { url: plainUrl.origin },
+      "this URL is not https, so it needs no certificate",
+    );
+  }
 
   async function close(): Promise<void> {
     closing = true;
@@ -74,16 +131,12 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
   return { urls: listeners.urls, close };
 }
 
-/** Shows the first three bytes and leaves them to be read again. */
-function peek(socket: Socket, timeoutMs: number, onStart: (start: string) => void): void {
-  const timer = setTimeout(() => socket.destroy(), timeoutMs);
-  socket.once("close", () => clearTimeout(timer));
-  socket.on("readable", function look() {
-    const start = socket.read(3) as Buffer | null;
-    if (start === null) return;
-    clearTimeout(timer);
-    socket.off("readable", look);
-    socket.unshift(start);
-    onStart(start.toString("latin1"));
-  });
+export interface MetricsServerOptions extends ListenOptions {
+  readonly urls: readonly URL[];
+  readonly routes: HttpRoutes;
+}
+
+/** A port for probes and scrapers: the routes and gRPC's health service, and no way to the data. */
+export function serveMetrics(options: MetricsServerOptions): Promise<RunningServer> {
+  return serveClients({ ...options, handlers: {}, gateway: false, maxRequestBytes: 0 });
 }

@@ -2,12 +2,13 @@
 import { constants } from "node:http2";
 import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
-import type { TLSSocket } from "node:tls";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
+import type { Histogram } from "../base/histogram.ts";
 import type { Caller } from "./calls.ts";
 import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-internals.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
+import { commonNameOf } from "./sockets.ts";
 import { StreamTables } from "./stream-tables.ts";
 
 export interface GrpcServerOptions {
@@ -17,6 +18,7 @@ export interface GrpcServerOptions {
   /** How much a client may send on one stream before it is read. */
   readonly windowBytes: number;
   readonly handshakeTimeoutMs?: number | undefined;
+  readonly certificatesNameUsers?: boolean | undefined;
   readonly keepalive?: Keepalive | undefined;
 }
 
@@ -40,6 +42,8 @@ const resetBurst = 500;
 const resetsForgivenPerMs = 0.016;
 const highestStreamId = 2 ** 31 - 1;
 
+const roundTripIntervalMs = 5000;
+
 export class GrpcConnection implements Caller {
   readonly session: ServerHttp2Session;
   readonly commonName: string | undefined;
@@ -48,10 +52,19 @@ export class GrpcConnection implements Caller {
   #lastResetAt = 0;
   #retired = false;
 
-  constructor(session: ServerHttp2Session) {
+  constructor(session: ServerHttp2Session, certificatesNameUsers = false) {
     this.session = session;
     this.tables = new StreamTables(session);
-    this.commonName = commonNameOf(session.socket);
+    this.commonName = certificatesNameUsers ? commonNameOf(session.socket) : undefined;
+  }
+
+  timeRoundTrips(durations: Histogram): void {
+    const ping = (): void => {
+      if (this.session.destroyed) clearInterval(timer);
+      else this.session.ping((error, durationMs) => error ?? durations.observe(durationMs));
+    };
+    const timer = setInterval(ping, roundTripIntervalMs).unref();
+    ping();
   }
 
   /** Near Node's limit, new calls are sent to a new connection. The old streams live on. */
@@ -64,13 +77,6 @@ export class GrpcConnection implements Caller {
     this.#retired = true;
     this.session.goaway(constants.NGHTTP2_NO_ERROR, highestStreamId);
   }
-}
-
-/** The common name in the other end's certificate, if that was verified. */
-export function commonNameOf(socket: Socket | TLSSocket): string | undefined {
-  if (!("authorized" in socket) || !socket.authorized) return undefined;
-  // A subject may repeat the name. Go, and so etcd, takes the last.
-  return [socket.getPeerCertificate().subject?.CN].flat().at(-1);
 }
 
 type Serve = (call: BareCall, connection: GrpcConnection) => void;
@@ -125,7 +131,7 @@ export class GrpcServer {
 
   #adopt(session: ServerHttp2Session, options: GrpcServerOptions): void {
     if (session.destroyed) return;
-    this.#connections.set(session, new GrpcConnection(session));
+    this.#connections.set(session, new GrpcConnection(session, options.certificatesNameUsers));
     session.setLocalWindowSize(4 * options.windowBytes);
     const timeoutMs = options.handshakeTimeoutMs ?? defaultHandshakeTimeoutMs;
     const handshake = setTimeout(() => session.destroy(), timeoutMs);

@@ -1,12 +1,21 @@
 // HTTP/1.1 for connections that were accepted elsewhere.
+import { once } from "node:events";
 import { createServer } from "node:http";
 import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import type { HttpReply, HttpRoutes } from "../api/http.ts";
 import { crash } from "./crash.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
 
+export type Gateway = (
+  path: string,
+  request: IncomingMessage,
+  response: ServerResponse,
+) => Promise<void>;
+
 export interface HttpServerOptions {
   readonly routes: HttpRoutes;
+  /** Answers below /v3/ and /v3beta/. */
+  readonly gateway: Gateway | undefined;
   readonly handshakeTimeoutMs?: number | undefined;
 }
 
@@ -34,6 +43,11 @@ async function route(
   response: ServerResponse,
 ): Promise<void> {
   const [path = "", query] = (request.url ?? "").split("?", 2);
+  if (options.gateway !== undefined && /^\/v3(beta)?\//.test(path)) {
+    // A pipelined request would not hear of its connection closing until it is first in line.
+    if (response.socket === null) await once(response, "socket");
+    return options.gateway(path, request, response);
+  }
   const answer = options.routes.get(path);
   if (answer === undefined) return reply(response, plainText(404, "404 page not found"));
   if (request.method !== "GET" && request.method !== "HEAD") {
@@ -42,11 +56,11 @@ async function route(
   reply(response, await answer(new URLSearchParams(query)));
 }
 
-export function plainText(status: number, line: string): HttpReply {
+function plainText(status: number, line: string): HttpReply {
   return { status, contentType: "text/plain; charset=utf-8", body: `${line}\n` };
 }
 
-export function reply(response: ServerResponse, { status, contentType, body }: HttpReply): void {
+function reply(response: ServerResponse, { status, contentType, body }: HttpReply): void {
   response.statusCode = status;
   response.setHeader("Content-Type", contentType).end(body);
 }

@@ -4,13 +4,22 @@ import { createServer } from "node:net";
 import type { AddressInfo, Server, Socket } from "node:net";
 import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
+import type { TlsOptions } from "./tls/options.ts";
 
 /** A connection that has not finished its handshake by then is closed. */
 export const defaultHandshakeTimeoutMs = 10_000;
 
 export interface ListenOptions {
   readonly logger: Logger;
+  /** For the URLs that are https. */
+  readonly tls?: TlsOptions | undefined;
   readonly handshakeTimeoutMs?: number | undefined;
+}
+
+export interface Acceptor {
+  /** What TLS offers by ALPN, best first. */
+  readonly protocols: string[];
+  readonly accept: (socket: Socket) => void;
 }
 
 export interface Listeners {
@@ -34,8 +43,10 @@ export function hostOf(url: URL): string {
 export async function listen(
   urls: readonly URL[],
   options: ListenOptions,
-  accept: (socket: Socket) => void,
+  acceptor: Acceptor,
 ): Promise<Listeners> {
+  const secureUrl = urls.find((url) => url.protocol === "https:");
+  const acceptTls = secureUrl && (await loadTls(secureUrl, options, acceptor));
   const servers = new Map<string, Server>();
   const sockets = new Set<Socket>();
 
@@ -46,7 +57,7 @@ export async function listen(
       sockets.add(socket);
       socket.on("close", () => sockets.delete(socket));
       socket.on("error", () => socket.destroy());
-      accept(socket);
+      (url.protocol === "https:" ? acceptTls : acceptor.accept)?.(socket);
     });
     await once(server.listen({ host, port, backlog: 4096 }), "listening");
     server.on("error", (error) =>
@@ -58,7 +69,7 @@ export async function listen(
   }
 
   async function open(url: URL): Promise<URL> {
-    if (url.protocol !== "http:") throw new Error("the scheme must be http");
+    if (!/^https?:$/.test(url.protocol)) throw new Error("the scheme must be http or https");
     const bothLoopbacks = url.hostname === "localhost";
     const port = await bind(url, bothLoopbacks ? "127.0.0.1" : hostOf(url), portOf(url));
     if (bothLoopbacks) await bind(url, "::1", port).catch(unlessIpv6IsMissing);
@@ -87,6 +98,19 @@ export async function listen(
     }
   }
   return { urls: bound, stopAccepting, close };
+}
+
+async function loadTls(
+  url: URL,
+  { tls, logger, handshakeTimeoutMs = defaultHandshakeTimeoutMs }: ListenOptions,
+  acceptor: Acceptor,
+): Promise<(socket: Socket) => void> {
+  if (tls?.certFile === undefined) {
+    throw new OperatorError(`cannot listen on ${url.origin}: name a certificate file and its key`);
+  }
+  const { TlsFiles } = await import("./tls/files.ts");
+  const { tlsAcceptor } = await import("./tls/handshake.ts");
+  return tlsAcceptor(new TlsFiles(tls, logger), { ...acceptor, handshakeTimeoutMs, logger });
 }
 
 function unlessIpv6IsMissing(error: NodeJS.ErrnoException): void {

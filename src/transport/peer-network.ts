@@ -2,7 +2,9 @@
 // in both directions. A member sends on the older one, which both ends agree on unless they dialled
 // at the same moment. When either link closes, so does the other. Between `onConnected` and
 // `onClosed`, frames therefore arrive in order and without gaps.
+import type { Socket } from "node:net";
 import { streamed } from "../api/service.ts";
+import { OperatorError } from "../base/operator-error.ts";
 import { PeerError } from "../member/peer-network.ts";
 import type { PeerAddress, PeerHost, PeerNetwork } from "../member/peer-network.ts";
 import type { MemberId } from "../raft/types.ts";
@@ -14,12 +16,15 @@ import { GrpcServer } from "./grpc-server.ts";
 import type { GrpcConnection, Keepalive } from "./grpc-server.ts";
 import { listen } from "./listeners.ts";
 import type { Listeners, ListenOptions } from "./listeners.ts";
-import { fetchFrom } from "./peer-dial.ts";
-import type { FetchOptions } from "./peer-dial.ts";
-import { Dialler } from "./peer-dialler.ts";
-import type { DiallerOptions } from "./peer-dialler.ts";
-import { Link } from "./peer-link.ts";
-import * as protocol from "./peer-protocol.ts";
+import { Traffic } from "./metrics/traffic.ts";
+import { fetchFrom } from "./peer/dial.ts";
+import type { FetchOptions } from "./peer/dial.ts";
+import { Dialler } from "./peer/dialler.ts";
+import type { DiallerOptions } from "./peer/dialler.ts";
+import { Link } from "./peer/link.ts";
+import * as protocol from "./peer/protocol.ts";
+import type { TlsFiles } from "./tls/files.ts";
+import { filesOf, restrictsCallers } from "./tls/options.ts";
 
 export interface PeerNetworkOptions extends ListenOptions {
   readonly listenUrls: readonly URL[];
@@ -27,6 +32,7 @@ export interface PeerNetworkOptions extends ListenOptions {
   readonly maxFrameBytes: number;
   /** This member's name, which it shows when it dials. */
   readonly name?: string;
+  readonly traffic?: Traffic;
   /** A link with more than this waiting is closed. */
   readonly maxUnsentBytes?: number;
   readonly keepalive?: Keepalive;
@@ -39,9 +45,27 @@ export interface PeerNetworkOptions extends ListenOptions {
 export async function openPeerNetwork(
   options: PeerNetworkOptions,
 ): Promise<PeerNetwork & RunningServer> {
-  const network = new GrpcPeerNetwork(options);
+  const plainUrl = options.listenUrls.find((url) => url.protocol === "http:");
+  if (plainUrl !== undefined && restrictsCallers(options.tls)) {
+    throw new OperatorError(
+      `peer certificates are required, but ${plainUrl.origin} would let anyone in; make it https`,
+    );
+  }
+  const network = new GrpcPeerNetwork(options, await tlsDialler(options));
   await network.listen(options);
   return network;
+}
+
+/** TLS loads at the start if there are files to check, or else for the first https peer. */
+async function tlsDialler({ tls = {}, logger }: ListenOptions): Promise<DiallerOptions["secure"]> {
+  let files: TlsFiles | undefined;
+  const loadFiles = async (): Promise<TlsFiles> =>
+    (files ??= new (await import("./tls/files.ts")).TlsFiles(tls, logger));
+  if (filesOf(tls).length > 0) await loadFiles();
+  return async (socket: Socket, host) => {
+    const { connectTls } = await import("./tls/handshake.ts");
+    return connectTls(socket, host, await loadFiles());
+  };
 }
 
 interface PeerLink {
@@ -56,6 +80,7 @@ const farewellMs = 20;
 class GrpcPeerNetwork implements PeerNetwork, RunningServer {
   readonly #options: DiallerOptions & FetchOptions;
   readonly #grpc: GrpcServer;
+  readonly #traffic: Traffic;
   readonly #fetchesServed = new Calls();
   readonly #diallers = new Map<MemberId, Dialler>();
   /** Oldest first. */
@@ -65,8 +90,11 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
   /** Set from `start` until `close`. */
   #host: PeerHost | undefined;
 
-  constructor(options: PeerNetworkOptions) {
+  constructor(options: PeerNetworkOptions, secure: DiallerOptions["secure"]) {
+    this.#traffic = options.traffic ?? new Traffic();
     this.#options = {
+      secure,
+      httpsOnly: restrictsCallers(options.tls),
       logger: options.logger,
       dialler: `quorate-peer/${encodeURIComponent(options.name ?? "")};`,
       maxMessageBytes: protocol.maxMessageBytes(options.maxFrameBytes),
@@ -89,9 +117,9 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
   }
 
   async listen(options: PeerNetworkOptions): Promise<void> {
-    this.#listeners = await listen(options.listenUrls, options, (socket) => {
-      if (this.#host === undefined) socket.destroy();
-      else this.#grpc.accept(socket);
+    this.#listeners = await listen(options.listenUrls, options, {
+      protocols: ["h2"],
+      accept: (socket) => (this.#host === undefined ? socket.destroy() : this.#grpc.accept(socket)),
     });
   }
 
@@ -114,7 +142,11 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
   }
 
   send(to: MemberId, frame: Buffer): void {
-    this.#links.get(to)?.[0]?.link.send(frame);
+    const link = this.#links.get(to)?.[0]?.link;
+    const traffic = this.#traffic.peer(to);
+    if (link === undefined) traffic.sendFailures++;
+    else traffic.bytesSent += frame.length;
+    link?.send(frame);
   }
 
   fetch(peerUrls: readonly string[], request: Buffer): AsyncIterable<Buffer> {
@@ -141,12 +173,12 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     return dialler;
   }
 
-  #answer(call: BareCall, { session }: GrpcConnection): void {
+  #answer(call: BareCall, connection: GrpcConnection): void {
     const { maxUnsentBytes, handshakeTimeoutMs } = this.#options;
     const link = new Link(
       {
         write: (message, onSent) => call.sendMessage(message, onSent),
-        cut: () => session.destroy(),
+        cut: () => connection.session.destroy(),
       },
       maxUnsentBytes,
     );
@@ -162,6 +194,7 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
         link.listener = { onClose, onFrame: () => {} };
         if (peer === undefined) return;
         clearTimeout(timer);
+        connection.timeRoundTrips(this.#traffic.peer(peer).roundTrips);
         this.#adopt(peer, { link, dialler: undefined });
         this.#diallers.get(peer)?.hurry();
       },
@@ -185,8 +218,13 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     }
     const links = [...(this.#links.get(peer) ?? []), added];
     this.#links.set(peer, links);
+    const traffic = this.#traffic.peer(peer);
+    traffic.connected = true;
     added.link.listener = {
-      onFrame: (frame) => this.#host?.onFrame(peer, frame),
+      onFrame: (frame) => {
+        traffic.bytesReceived += frame.length;
+        this.#host?.onFrame(peer, frame);
+      },
       onClose: (reason) => {
         added.dialler?.onLinkClosed();
         this.#disconnect(peer, reason);
@@ -199,6 +237,9 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     const links = this.#links.get(peer);
     if (links === undefined) return;
     this.#links.delete(peer);
+    const traffic = this.#traffic.peer(peer);
+    traffic.connected = false;
+    traffic.disconnections++;
     for (const { link } of links) link.close(reason);
     this.#options.logger.debug({ peer: peer.toString(16), reason }, "link to peer closed");
     this.#host?.onClosed(peer);

@@ -1,7 +1,7 @@
 // One open stream between two members. It is the same at the end that dialled and at the other.
-import { PeerError } from "../member/peer-network.ts";
-import { crash } from "./crash.ts";
-import { batchBytes, decodeFrames, encodeFrames, frameOverheadBytes } from "./peer-protocol.ts";
+import { PeerError } from "../../member/peer-network.ts";
+import { crash } from "../crash.ts";
+import { batchBytes, decodeFrames, encodeFrames, frameOverheadBytes } from "./protocol.ts";
 
 /** A gRPC stream that has its connection to itself. */
 export interface Pipe {

@@ -1,12 +1,12 @@
 // Keeps one link dialled to one peer.
-import type { Logger } from "../base/logger.ts";
-import { PeerError } from "../member/peer-network.ts";
-import type { PeerHost } from "../member/peer-network.ts";
-import type { MemberId } from "../raft/types.ts";
-import { dial, reasonOf } from "./peer-dial.ts";
-import type { DialOptions } from "./peer-dial.ts";
-import { Link } from "./peer-link.ts";
-import { linkPath } from "./peer-protocol.ts";
+import type { Logger } from "../../base/logger.ts";
+import { PeerError } from "../../member/peer-network.ts";
+import type { PeerHost } from "../../member/peer-network.ts";
+import type { MemberId } from "../../raft/types.ts";
+import { dial, reasonOf } from "./dial.ts";
+import type { DialOptions } from "./dial.ts";
+import { Link } from "./link.ts";
+import { linkPath } from "./protocol.ts";
 
 export interface DiallerOptions extends DialOptions {
   readonly logger: Logger;

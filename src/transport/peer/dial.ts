@@ -1,21 +1,24 @@
 // The dialling end of a call to a peer. Each call has a connection of its own, and tries only once.
 import type { Socket } from "node:net";
 import { Channel, Metadata } from "@grpc/grpc-js";
-import { PeerError } from "../member/peer-network.ts";
-import { Code } from "../wire/errors.ts";
-import type { Status } from "./calls.ts";
-import { SocketCredentials } from "./grpc-internals.ts";
-import { keepaliveOptions } from "./grpc-server.ts";
-import type { Keepalive } from "./grpc-server.ts";
-import { portOf } from "./listeners.ts";
-import type { Pipe } from "./peer-link.ts";
-import { decodeFrame, encodeFrames, fetchPath, windowBytes } from "./peer-protocol.ts";
+import { PeerError } from "../../member/peer-network.ts";
+import { Code } from "../../wire/errors.ts";
+import type { Status } from "../calls.ts";
+import { SocketCredentials } from "../grpc-internals.ts";
+import { keepaliveOptions } from "../grpc-server.ts";
+import type { Keepalive } from "../grpc-server.ts";
+import { hostOf, portOf } from "../listeners.ts";
+import type { Pipe } from "./link.ts";
+import { decodeFrame, encodeFrames, fetchPath, windowBytes } from "./protocol.ts";
 
 export interface DialOptions {
   /** Who dials, as peer.proto spells it. */
   readonly dialler: string;
   readonly maxMessageBytes: number;
   readonly keepalive: Keepalive;
+  readonly secure: (socket: Socket, host: string) => Promise<Socket>;
+  /** A link carries frames both ways, so dialling without TLS would let anyone speak. */
+  readonly httpsOnly: boolean;
 }
 
 export interface DialListener {
@@ -38,17 +41,21 @@ export function dial(
   listener: DialListener,
 ): DialledCall {
   const url = URL.parse(peerUrl);
-  if (url?.protocol !== "http:") {
-    setImmediate(() => listener.onEnd({ code: Code.Unavailable, details: "not an http URL" }));
+  const isSecure = url?.protocol === "https:";
+  if (!isSecure && (url?.protocol !== "http:" || options.httpsOnly)) {
+    const details = options.httpsOnly
+      ? "peer certificates are required, but the URL is not https"
+      : "the URL is not http or https";
+    setImmediate(() => listener.onEnd({ code: Code.Unavailable, details }));
     return { read: () => {}, write: () => {}, cut: () => {} };
   }
   // Closing a channel waits for the peer, which may be frozen. Its sockets do not have to.
   const sockets: Socket[] = [];
   let isCut = false;
-  const credentials = new SocketCredentials(false, (socket) => {
+  const credentials = new SocketCredentials(isSecure, (socket) => {
     sockets.push(socket);
     if (isCut) socket.destroy();
-    return Promise.resolve(socket);
+    return isSecure ? options.secure(socket, hostOf(url)) : Promise.resolve(socket);
   });
   const channel = new Channel(`dns:${url.hostname}:${portOf(url)}`, credentials, {
     "grpc.enable_channelz": 0,

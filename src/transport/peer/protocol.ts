@@ -1,8 +1,8 @@
 // The messages of proto/transport/peer.proto, and the limits that both ends keep to.
 import { join } from "node:path";
 import protobuf from "protobufjs";
-import { packageRoot } from "../base/package-root.ts";
-import { PeerError } from "../member/peer-network.ts";
+import { packageRoot } from "../../base/package-root.ts";
+import { PeerError } from "../../member/peer-network.ts";
 
 export const linkPath = "/quorate.Peer/Link";
 export const fetchPath = "/quorate.Peer/Fetch";
