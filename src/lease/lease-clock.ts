@@ -25,7 +25,7 @@ export class LeaseClock {
     return this.#clock.now() < this.#graceEndsMs;
   }
 
-  /** The leader of `term` has asked this member to succeed it. */
+  /** The leader of `term` has asked some member to succeed it. */
   noteHandOver(term: number): void {
     this.#handedOverTerm = term;
   }

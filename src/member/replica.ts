@@ -191,6 +191,10 @@ export class Replica {
       case "campaignNow":
         this.#leaseClock.noteHandOver(message.term);
         return this.raft.step(from, message);
+      case "vote":
+        // Else a bystander would start a grace, and keep it if it were handed the lead in turn.
+        if (message.transfer) this.#leaseClock.noteHandOver(message.term - 1);
+        return this.raft.step(from, message);
       default:
         return this.raft.step(from, message);
     }
