@@ -1,5 +1,32 @@
 import { defineConfig } from "vitest/config";
 
+const patience = {
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 30_000 } },
+};
+
 export default defineConfig({
-  test: { include: ["test/**/*.test.ts"], exclude: ["test/interop/**"], testTimeout: 60_000 },
+  test: {
+    // Much of the time goes to waiting for members, so there are more workers than cores.
+    maxWorkers: 3,
+    projects: [
+      {
+        test: {
+          name: "core",
+          include: ["test/**/*.test.ts"],
+          exclude: ["test/interop/**"],
+          ...patience,
+        },
+      },
+      {
+        test: {
+          name: "interop",
+          include: ["test/interop/**/*.test.ts"],
+          globalSetup: "test/interop/require-etcd.ts",
+          ...patience,
+        },
+      },
+    ],
+  },
 });

@@ -16,7 +16,12 @@ type Entry = { readonly summary: string } & (
 type Entries = Readonly<Record<string, Entry>>;
 
 /** An entry with `commands` of its own gives two words, as in `snapshot restore`. */
-const commands: Entries = {};
+const commands: Entries = {
+  cluster: {
+    summary: "Run three members on this machine",
+    load: () => import("../../cluster/command.ts"),
+  },
+};
 
 const ETCD_VERSION = "3.7.1";
 

@@ -1,0 +1,29 @@
+import { randomInt } from "node:crypto";
+import { createSocket } from "node:dgram";
+import { createServer } from "node:net";
+
+export const LOOPBACK = "127.0.0.1";
+
+export function isFree(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const server = createServer().once("error", () => resolve(false));
+    server.listen(port, LOOPBACK, () => server.close(() => resolve(true)));
+  });
+}
+
+/**
+ * A port that stays ours until this process ends, even while its member is down. It is below the
+ * range that the kernel hands out, and other launchers see it as taken by the UDP port of the
+ * same number.
+ */
+export async function reservePort(): Promise<number> {
+  for (;;) {
+    const port = randomInt(10_000, 32_000);
+    const claim = createSocket("udp4").unref();
+    const isClaimed = await new Promise<boolean>((resolve) => {
+      claim.once("error", () => resolve(false)).bind(port, LOOPBACK, () => resolve(true));
+    });
+    if (isClaimed && (await isFree(port))) return port;
+    claim.close();
+  }
+}

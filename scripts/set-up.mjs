@@ -1,0 +1,19 @@
+// Installs what is missing, then builds. It is plain JavaScript because it runs before either.
+import { execSync } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+
+const installed = "node_modules/.package-lock.json";
+const isStale =
+  !existsSync("node_modules/typescript") ||
+  !existsSync(installed) ||
+  statSync(installed).mtimeMs < statSync("package-lock.json").mtimeMs;
+
+// Under `npm install --global`, npm would otherwise pass that setting down.
+const run = (command) => execSync(`npm ${command} --global=false`, { stdio: ["ignore", 2, 2] });
+
+// As `prepare` this runs inside an install, which has just brought everything up to date.
+const isInsideInstall = process.env.npm_lifecycle_event === "prepare";
+if (isInsideInstall ? !existsSync("node_modules/typescript") : isStale) {
+  run("ci --include=dev --ignore-scripts --no-audit --no-fund");
+}
+run("run --silent build");
