@@ -1,3 +1,4 @@
+import type { Jwt } from "../auth/jwt.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Random } from "../base/random.ts";
 import type { Member } from "../member/member.ts";
@@ -6,7 +7,17 @@ import type { Member } from "../member/member.ts";
 export const ETCD_VERSION = "3.7.1";
 export const CLUSTER_VERSION = "3.7.0";
 
+export interface AuthOptions {
+  readonly bcryptCost: number;
+  readonly simpleTokenTtlMs: number;
+  /** If it is given, logins give JWTs in place of simple tokens. */
+  readonly jwt?: Jwt | undefined;
+}
+
+export const DEFAULT_AUTH: AuthOptions = { bcryptCost: 10, simpleTokenTtlMs: 300_000 };
+
 export interface ApiOptions {
+  readonly auth?: AuthOptions;
   readonly maxRequestBytes: number;
   readonly maxTxnOps: number;
   readonly watchProgressIntervalMs: number;

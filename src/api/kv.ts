@@ -1,3 +1,6 @@
+import { authorize } from "../auth/permission.ts";
+import { rules } from "../auth/rules.ts";
+import type { Rule } from "../auth/rules.ts";
 import type { Work } from "../base/work.ts";
 import { CommandKind } from "../member/entries.ts";
 import { encodeResult } from "../mvcc/results.ts";
@@ -17,13 +20,14 @@ import type { ApiContext } from "./context.ts";
 import { streamRange } from "./range-stream.ts";
 import { checkTrusted, consistencyOf } from "./reading.ts";
 import { streamed, unary } from "./service.ts";
-import type { Handlers, UnaryHandler } from "./service.ts";
+import type { Call, Handlers, UnaryHandler } from "./service.ts";
 
 export function kvHandlers(context: ApiContext): Handlers {
   const { member, maxRequestBytes, maxTxnOps } = context;
 
-  const query = (operation: Operation): Promise<Buffer> =>
+  const query = (operation: Operation, rule: Rule, request: Buffer, call: Call): Promise<Buffer> =>
     member.read(consistencyOf(operation, member), function* (state): Work<Buffer> {
+      authorize(state, call.caller ?? "nobody", rule, request);
       checkTrusted(state);
       return yield* encodeResult(state.store, yield* read(state.store, operation), member.headers);
     });
@@ -32,9 +36,9 @@ export function kvHandlers(context: ApiContext): Handlers {
     unary((request, call) => {
       const operation = decode(request);
       checkOperation(operation, maxTxnOps);
-      if (!someOperation(operation, isWrite)) return query(operation);
+      if (!someOperation(operation, isWrite)) return query(operation, rules.Txn, request, call);
       if (request.length > maxRequestBytes) throw etcdError("requestTooLarge");
-      return member.propose(kind, request, "nobody", call.writeTimeoutMs);
+      return member.propose(kind, request, call.caller, call.writeTimeoutMs);
     });
 
   const checkedRange = (request: Buffer): ReturnType<typeof decodeRange> => {
@@ -44,22 +48,23 @@ export function kvHandlers(context: ApiContext): Handlers {
   };
 
   return {
-    Range: unary((request) => query(checkedRange(request))),
+    Range: unary((request, call) => query(checkedRange(request), rules.Range, request, call)),
     RangeStream: streamed((request) => streamRange(checkedRange(request), context)),
     Put: serving(CommandKind.Put, decodePut),
     DeleteRange: serving(CommandKind.DeleteRange, decodeDeleteRange),
     Txn: serving(CommandKind.Txn, decodeTxn),
-    Compact: unary((request) => compact(request, context)),
+    Compact: unary((request, call) => compact(request, call, context)),
   };
 }
 
 const isWrite = ({ kind }: Operation): boolean => kind !== "range";
 
-async function compact(request: Buffer, { member }: ApiContext): Promise<Buffer> {
+async function compact(request: Buffer, call: Call, { member }: ApiContext): Promise<Buffer> {
   const { revision, physical } = codecs.CompactionRequest.decode(request);
   const response = await member.propose(
     CommandKind.Compact,
     codecs.CompactionRequest.encode({ revision }),
+    call.caller,
   );
   if (physical) await member.swept(Number(revision));
   return response;

@@ -6,7 +6,7 @@ import { keyBytes } from "../wire/keys.ts";
 import { codecs } from "../wire/schema.ts";
 import type { ApiContext } from "./context.ts";
 import { decoded, unary } from "./service.ts";
-import type { Conversation, Handlers, Responses } from "./service.ts";
+import type { Call, Conversation, Handlers, Responses } from "./service.ts";
 
 const MAX_TTL_SECONDS = 9_000_000_000n;
 /** Renewals pass the member's own limits, so each stream has one. */
@@ -16,20 +16,24 @@ export function leaseHandlers(context: ApiContext): Handlers {
   const { member } = context;
   const { headers } = member;
   return {
-    LeaseGrant: unary((request) => {
+    LeaseGrant: unary((request, call) => {
       const { ID, TTL } = codecs.LeaseGrantRequest.decode(request);
-      return grantLease(context, ID, TTL);
+      return grantLease(context, ID, TTL, call);
     }),
 
-    LeaseRevoke: unary((request) => {
+    LeaseRevoke: unary((request, call) => {
       const { LeaseRevokeRequest } = codecs;
       return member.propose(
         CommandKind.LeaseRevoke,
         LeaseRevokeRequest.encode(LeaseRevokeRequest.decode(request)),
+        call.caller,
       );
     }),
 
-    LeaseKeepAlive: { kind: "stream", open: (responses) => keepAlive(member, responses) },
+    LeaseKeepAlive: {
+      kind: "stream",
+      open: (responses, call) => keepAlive(member, responses, call),
+    },
 
     LeaseTimeToLive: decoded("LeaseTimeToLive", ({ ID, keys }) =>
       member.look("linearizable", ({ store, leases }) => {
@@ -58,16 +62,21 @@ export function grantLease(
   { member, random }: ApiContext,
   id: bigint,
   ttlSeconds: bigint,
+  call: Call,
 ): Promise<Buffer> {
   if (ttlSeconds > MAX_TTL_SECONDS) throw etcdError("leaseTtlTooLarge");
   // A shorter lease could not outlast an election.
   const shortest = Math.ceil((1.5 * member.replica.options.electionMs) / 1000);
   const grant = { ID: id || randomId(random), TTL: Math.max(Number(ttlSeconds), shortest) };
-  return member.propose(CommandKind.LeaseGrant, codecs.LeaseGrantRequest.encode(grant));
+  return member.propose(
+    CommandKind.LeaseGrant,
+    codecs.LeaseGrantRequest.encode(grant),
+    call.caller,
+  );
 }
 
 /** Renewals run side by side, and are answered in the order that they were asked. */
-function keepAlive(member: Member, responses: Responses): Conversation {
+function keepAlive(member: Member, responses: Responses, call: Call): Conversation {
   let answered = Promise.resolve();
   let unanswered = 0;
   const asOutcome = (error: unknown): EtcdError => {
@@ -80,7 +89,7 @@ function keepAlive(member: Member, responses: Responses): Conversation {
         codecs.LeaseKeepAliveRequest.decode(bytes),
       );
       if (++unanswered > MAX_UNANSWERED_RENEWALS) throw etcdError("tooManyRequests");
-      const renewal = member.propose(CommandKind.LeaseRenew, request).catch(asOutcome);
+      const renewal = member.propose(CommandKind.LeaseRenew, request, call.caller).catch(asOutcome);
       answered = answered.then(async () => {
         const outcome = await renewal;
         unanswered--;

@@ -31,10 +31,10 @@ export function maintenanceHandlers({ member }: ApiContext): Handlers {
       return { header: headers.at(member.watchable.revision ?? 0) };
     }),
 
-    Alarm: unary(async (bytes) => {
+    Alarm: unary(async (bytes, call) => {
       const request = codecs.AlarmRequest.decode(bytes);
       if (request.action !== AlarmAction.GET) {
-        return member.propose(CommandKind.Alarm, codecs.AlarmRequest.encode(request));
+        return member.propose(CommandKind.Alarm, codecs.AlarmRequest.encode(request), call.caller);
       }
       return member.look("linearizable", ({ store, alarms }) =>
         codecs.AlarmResponse.encode({

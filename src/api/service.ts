@@ -1,4 +1,5 @@
 // What a transport needs to serve etcd's methods. Requests and responses are encoded protobuf.
+import type { Caller } from "../auth/caller.ts";
 import { EtcdError } from "../wire/errors.ts";
 import type { Methods } from "../wire/messages.ts";
 import { methods } from "../wire/schema.ts";
@@ -13,6 +14,10 @@ export interface Call {
   onCancel(listener: () => void): void;
   /** Set by a service that must learn what became of a write, however long that takes. */
   readonly writeTimeoutMs?: number;
+  /** Set by the gate (auth/gate.ts), never by a transport. Without it, the caller is nobody. */
+  readonly caller?: Caller;
+  /** Set by the gate while it passes on a watch request that must be turned down. */
+  readonly refusal?: EtcdError | undefined;
 }
 
 /** Messages to one client. Both methods do nothing once the stream has closed. */

@@ -1,10 +1,23 @@
+import { objection } from "../auth/permission.ts";
+import type { Guarded } from "../auth/permission.ts";
 import type { Clock } from "../base/clock.ts";
 import { WatchStream } from "../watch/stream.ts";
 import type { WatchableStore } from "../watch/watchable-store.ts";
+import { etcdError } from "../wire/errors.ts";
+import type { EtcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
-import type { Conversation, Responses, StreamHandler } from "./service.ts";
+import type { KeyRange } from "../wire/keys.ts";
+import { NO_BYTES } from "../wire/protobuf.ts";
+import type { Call, Conversation, Responses, StreamHandler } from "./service.ts";
+
+export interface WatchAccess {
+  readonly state: Guarded | undefined;
+  /** Called when permissions may have changed, before any later event is delivered. */
+  readonly authListeners: Set<() => void>;
+}
 
 export interface WatchDependencies {
+  readonly access: WatchAccess;
   readonly watchable: WatchableStore;
   readonly headers: Headers;
   readonly clock: Clock;
@@ -13,10 +26,14 @@ export interface WatchDependencies {
   readonly random: () => number;
 }
 
-export function watchHandler({ watchable, ...options }: WatchDependencies): StreamHandler {
-  const open = (responses: Responses): Conversation => {
+export function watchHandler({ watchable, access, ...options }: WatchDependencies): StreamHandler {
+  const open = (responses: Responses, call: Call): Conversation => {
     const send = (response: Buffer): boolean => responses.send(response);
-    const stream = new WatchStream({ ...options, source: watchable, send });
+    const objectTo = (range: KeyRange): EtcdError | undefined =>
+      call.refusal ?? objectToWatching(range, call, access);
+    const stream = new WatchStream({ ...options, source: watchable, send, objectTo });
+    const review = (): void => stream.review();
+    access.authListeners.add(review);
     watchable.streams++;
     return {
       onRequest: (request) => stream.onRequest(request),
@@ -25,9 +42,20 @@ export function watchHandler({ watchable, ...options }: WatchDependencies): Stre
       onDrain: () => stream.onDrain(),
       onClose: () => {
         watchable.streams--;
+        access.authListeners.delete(review);
         stream.onClose();
       },
     };
   };
   return { kind: "stream", open };
+}
+
+/** A watch outlives its token's TTL, but not its user's password or permission. */
+function objectToWatching(
+  range: KeyRange,
+  call: Call,
+  { state }: WatchAccess,
+): EtcdError | undefined {
+  if (state === undefined) return etcdError("timeout");
+  return objection(state, call.caller ?? "nobody", (_, may) => may.read(range), NO_BYTES);
 }

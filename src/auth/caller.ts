@@ -6,3 +6,7 @@ export interface Identity {
   /** The auth revision at which the password was checked. A certificate has none. */
   readonly loginRevision: number | undefined;
 }
+
+export interface Login extends Identity {
+  readonly loginRevision: number;
+}

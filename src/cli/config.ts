@@ -36,6 +36,9 @@ export interface ServerConfig {
   readonly clientTls: TlsOptions;
   readonly peerTls: TlsOptions;
   readonly extensiveMetrics: boolean;
+  readonly authToken: string;
+  readonly simpleTokenTtlMs: number;
+  readonly bcryptCost: number;
   readonly logLevel: "debug" | "info" | "warn" | "error" | "fatal";
   readonly logOutputs: string[];
 }
@@ -84,6 +87,9 @@ export function serverConfig(settings: Settings): ServerConfig {
     clientTls: clientTls(values),
     peerTls: peerTls(values),
     extensiveMetrics: values.metrics === "extensive",
+    authToken: values["auth-token"],
+    simpleTokenTtlMs: values["auth-token-ttl"] * 1000,
+    bcryptCost: values["bcrypt-cost"],
     logLevel: values["log-level"] === "panic" ? "fatal" : values["log-level"],
     logOutputs: values["log-outputs"],
   };

@@ -18,6 +18,7 @@ import { metricsRoute } from "../transport/metrics/route.ts";
 import { Traffic } from "../transport/metrics/traffic.ts";
 import { openPeerNetwork } from "../transport/peer-network.ts";
 import { diskFolder } from "../wal/folder.ts";
+import { readAuthToken } from "./auth-token.ts";
 import { checkBootstrap } from "./config.ts";
 import type { ServerConfig } from "./config.ts";
 import { claimDataFolder } from "./data-folder.ts";
@@ -34,6 +35,8 @@ const FRAME_ROOM_BYTES = 256 * MiB;
 
 export async function serve(config: ServerConfig, logger: Logger): Promise<Server> {
   const { name, dataDir, maxRequestBytes } = config;
+  const { bcryptCost, simpleTokenTtlMs } = config;
+  const auth = { bcryptCost, simpleTokenTtlMs, jwt: await readAuthToken(config.authToken) };
   const folder = await claimDataFolder(dataDir);
   const traffic = new Traffic({ timeCalls: config.extensiveMetrics });
   const syncs = new SyncDurations();
@@ -64,7 +67,7 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
   const clients = await serveClients({
     ...ports,
     urls: config.listenClientUrls,
-    handlers: createHandlers({ ...config, ...environment, member }),
+    handlers: createHandlers({ ...config, ...environment, member, auth }),
     maxRequestBytes,
     maxConcurrentStreams: config.maxConcurrentStreams,
     keepalive: config.clientKeepalive,

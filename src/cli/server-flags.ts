@@ -119,9 +119,13 @@ const tls = all(
 const access = all(
   { group: "Access", guards: true },
   {
-    "auth-token": refused(text, "simple", NOT_YET),
-    "auth-token-ttl": refused(integer(1), "300", NOT_YET),
-    "bcrypt-cost": refused(integer(4, 31), "10", NOT_YET),
+    "auth-token": flag(
+      text,
+      "simple",
+      "Or jwt,sign-method=RS256,priv-key=FILE,pub-key=FILE,ttl=5m",
+    ),
+    "auth-token-ttl": flag(integer(1), "300", "Seconds that an unused simple token lasts"),
+    "bcrypt-cost": flag(integer(4, 31), "10", "Each step doubles the work of hashing a password"),
     cors: refused(words, "*", NOT_YET),
     "host-whitelist": refused(words, "*", NOT_YET),
   },

@@ -67,6 +67,7 @@ export class WatchRig extends StoreRig {
     onDamage: (error) => void this.damage.push(error),
   });
   readonly handler = watchHandler({
+    access: { state: { auth: { isEnabled: false } } as never, authListeners: new Set() },
     watchable: this.watchable,
     headers,
     clock: this.clock,

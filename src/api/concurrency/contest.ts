@@ -168,6 +168,7 @@ function withoutTimeout(call: Call): Call {
     commonName: () => call.commonName(),
     onCancel: () => {},
     writeTimeoutMs: Infinity,
+    caller: call.caller ?? "nobody",
   };
 }
 
