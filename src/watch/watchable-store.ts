@@ -16,8 +16,8 @@
 // C came too late. It is cancelled, and told of the compaction so that its client can list again.
 //
 // This file moves watchers between those states. It finds them through groups.ts and backlog.ts,
-// reads changes through history.ts, and has them encoded by batch.ts. Then read stream.ts, the
-// client's side of it all; watcher.ts is the contract between the two.
+// reads changes through history.ts, has them encoded by batch.ts, and rests as pacing.ts says. Then
+// read stream.ts, the client's side of it all; watcher.ts is the contract between the two.
 import type { DamageError } from "../backend/database.ts";
 import type { Cancel, Clock } from "../base/clock.ts";
 import { invariant } from "../base/invariant.ts";
@@ -32,6 +32,7 @@ import type { Batch } from "./batch.ts";
 import { Groups } from "./groups.ts";
 import type { Group } from "./groups.ts";
 import { History, STRETCH_REVISIONS } from "./history.ts";
+import { Round } from "./pacing.ts";
 import { Subscription } from "./subscription.ts";
 import type { Subscriber } from "./subscription.ts";
 import { Task } from "./task.ts";
@@ -46,12 +47,6 @@ export const MAX_WATCHED_KEY_BYTES = 256 * 1024 * 1024;
 const RESPONSE_EFFORT = 4096;
 /** Up to this many ranges, trying each is quicker than searching the tree. */
 const FEW_GROUPS = 8;
-
-// A response costs both ends far more than one more event in it does. So when writes outpace a
-// wide delivery, it rests after each round, and the next round carries more revisions.
-const REST_MS_PER_RESPONSE = 0.05;
-const MIN_REST_MS = 2;
-const MAX_REST_MS = 50;
 
 export interface WatchableOptions {
   readonly clock: Clock;
@@ -188,34 +183,30 @@ export class WatchableStore implements WatchSource {
       this.#undelivered = undefined;
       this.#roundEnd = history.store.revision;
       this.#sliceEffort = 0;
-      // A lone revision is no sign of load: its writer may be waiting to see it.
-      const isUnderLoad = this.#roundEnd - this.#delivered > 1;
-      let responses = 0;
+      const round = new Round();
       try {
         while (this.#delivered < this.#roundEnd) {
-          responses += yield* this.#deliverStretch(history);
+          yield* this.#deliverStretch(history, round);
           if (this.#delivered < this.#roundEnd) yield;
         }
       } finally {
         history.release();
       }
-      const restMs = Math.min(responses * REST_MS_PER_RESPONSE, MAX_REST_MS);
-      if (isUnderLoad && restMs >= MIN_REST_MS) yield restMs;
-      else if (this.#undelivered !== undefined) yield;
+      const { restMs } = round;
+      if (restMs !== undefined || this.#undelivered !== undefined) yield restMs;
     }
   }
 
-  /** Returns the number of watchers that were sent something. */
-  *#deliverStretch(history: History): Work<number> {
+  *#deliverStretch(history: History, round: Round): Work<void> {
     const watching = (key: Key): Group[] =>
       this.#groups.watching(key).filter((group) => group.synced.size > 0);
     const stretch = yield* history.read(this.#delivered + 1, this.#roundEnd, watching);
-    let served = 0;
     for (const [group, batch] of stretch.batches) {
+      const revisions = Math.min(batch.changes.length, batch.revision - this.#delivered);
       for (const watcher of group.synced) {
         if (watcher.cursor > batch.revision) continue;
         const bytes = yield* watcher.take(batch);
-        if (bytes > 0) served++;
+        if (bytes > 0) round.countResponse(revisions);
         if (!hasTakenAll(watcher, batch) && group.synced.has(watcher)) {
           this.#fallBehind(watcher, group);
         }
@@ -224,7 +215,6 @@ export class WatchableStore implements WatchSource {
     }
     this.#delivered = stretch.lastRevision;
     this.#announceAdvance();
-    return served;
   }
 
   #fallBehind(watcher: Watcher<Version>, group: Group): void {

@@ -233,7 +233,7 @@ async function simulate(seed: number) {
   watchable.notify();
   do {
     for (const { client } of auditors) client.readBytes();
-    clock.advance(50);
+    clock.advance(100);
   } while (clock.settle() > 0 || auditors.some(({ client }) => client.unread.length > 0));
   same(watchable.slowWatchers, 0);
   for (const auditor of auditors) {
@@ -243,7 +243,7 @@ async function simulate(seed: number) {
     }
     auditor.client.conversation.onClose();
   }
-  clock.advance(50);
+  clock.advance(100);
   same([watchable.watchers, watchable.streams, clock.timers.size, rig.damage], [0, 0, 0, []]);
   same(rig.store.sweepableRevision, model.compactRevision);
   const leased = [...model.current].filter(([, kv]) => kv.lease !== 0n);

@@ -47,7 +47,7 @@ test("a wide delivery under load rests, and a compaction meanwhile takes nothing
     finish(rig.store.sweep());
   }
   expect(rig.readAll(client)).toEqual([]);
-  rig.clock.advance(50);
+  rig.clock.advance(100);
   expect(rig.readAll(client).map(told).at(-1)).toBe("99: put a@4 was 2, put a@5 was 3 (5)");
   expect(rig.store.sweepableRevision).toBe(5);
 });
@@ -133,7 +133,7 @@ test("20,000 distinct ranges each get their own event, live and then from histor
     }
     expect(heard).toEqual(keys);
     client.conversation.onClose();
-    rig.clock.advance(50);
+    rig.clock.advance(100);
   }
 });
 
