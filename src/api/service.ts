@@ -24,6 +24,8 @@ export interface Call {
 export interface Responses {
   /** Always takes the message. After `false`, send no more than you must until `onDrain`. */
   send(message: Buffer): boolean;
+  /** Like `send` of the parts joined, where the transport can spare that copy. */
+  sendParts?(parts: readonly Buffer[]): boolean;
   /** Ends the call after the messages already sent. */
   end(error?: EtcdError): void;
 }

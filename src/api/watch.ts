@@ -28,7 +28,10 @@ export interface WatchDependencies {
 
 export function watchHandler({ watchable, access, ...options }: WatchDependencies): StreamHandler {
   const open = (responses: Responses, call: Call): Conversation => {
-    const send = (response: Buffer): boolean => responses.send(response);
+    const send = (parts: readonly Buffer[]): boolean =>
+      parts.length === 1
+        ? responses.send(parts[0]!)
+        : (responses.sendParts?.(parts) ?? responses.send(Buffer.concat(parts)));
     const objectTo = (range: KeyRange): EtcdError | undefined =>
       call.refusal ?? objectToWatching(range, call, access);
     const stream = new WatchStream({ ...options, source: watchable, send, objectTo });

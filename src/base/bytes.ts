@@ -7,3 +7,7 @@ export function ownCopy(bytes: Uint8Array): Buffer {
 
 export const KiB = 1024;
 export const MiB: number = 1024 * KiB;
+
+export function sizeOfAll(buffers: readonly Buffer[]): number {
+  return buffers.reduce((sum, buffer) => sum + buffer.length, 0);
+}

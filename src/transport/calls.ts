@@ -7,6 +7,7 @@ import type {
   StreamHandler,
   UnaryHandler,
 } from "../api/service.ts";
+import { sizeOfAll } from "../base/bytes.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { crash } from "./crash.ts";
 import type { MethodTraffic } from "./metrics/traffic.ts";
@@ -19,6 +20,8 @@ export interface Wire {
   startRead(): void;
   /** `onSent` waits while the client does not read, and never runs once it has gone. */
   sendMessage(message: Buffer, onSent: () => void): void;
+  /** Like `sendMessage` of the parts joined. */
+  sendParts?(parts: readonly Buffer[], onSent: () => void): void;
   sendStatus(status: Status): void;
   /** Sends the message and ends the call with OK. */
   sendOnlyMessage(message: Buffer): void;
@@ -241,7 +244,7 @@ class UnaryCall extends OpenCall<UnaryHandler> {
 
   #reply(response: Buffer): void {
     if (this.state !== "open") return;
-    this.endpoint.traffic?.onResponse(response);
+    this.endpoint.traffic?.onResponse(response.length);
     this.wire.sendOnlyMessage(response);
     this.leave("ended", Code.OK);
   }
@@ -278,12 +281,24 @@ class StreamCall extends OpenCall<StreamHandler> implements Responses {
 
   send(message: Buffer): boolean {
     if (this.state !== "open") return false;
-    this.endpoint.traffic?.onResponse(message);
-    const cost = message.length + messageOverheadBytes;
+    this.wire.sendMessage(message, this.#countUnsent(message.length));
+    return !this.#backedUp;
+  }
+
+  sendParts(parts: readonly Buffer[]): boolean {
+    if (this.state !== "open") return false;
+    if (this.wire.sendParts === undefined) return this.send(Buffer.concat(parts));
+    this.wire.sendParts(parts, this.#countUnsent(sizeOfAll(parts)));
+    return !this.#backedUp;
+  }
+
+  /** Returns what to call once the message is sent. */
+  #countUnsent(bytes: number): () => void {
+    this.endpoint.traffic?.onResponse(bytes);
+    const cost = bytes + messageOverheadBytes;
     this.#unsentBytes += cost;
     if (this.#unsentBytes >= maxUnsentBytes) this.#backedUp = true;
-    this.wire.sendMessage(message, () => this.#onSent(cost));
-    return !this.#backedUp;
+    return () => this.#onSent(cost);
   }
 
   protected override leave(state: "ended" | "cancelled", code: Code): void {

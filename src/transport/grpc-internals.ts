@@ -12,6 +12,7 @@ import { CallCredentials, ChannelCredentials } from "@grpc/grpc-js";
 import type { ChannelOptions, experimental, Server } from "@grpc/grpc-js";
 import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
+import { sizeOfAll } from "../base/bytes.ts";
 
 interface PrivateServer {
   readonly commonServerOptions: ServerOptions;
@@ -91,6 +92,26 @@ export class BareCall extends BaseServerInterceptingCall {
     const parts = this as unknown as PrivateCall;
     parts.metadataSent = true;
     parts.stream.respond(responseHeaders, responseOptions);
+  }
+
+  /** The parts go to the socket as they are, so many calls can share them. */
+  sendParts(parts: readonly Buffer[], onSent: () => void): void {
+    const call = this as unknown as PrivateCall;
+    if (call.checkCancelled()) return;
+    if (!call.metadataSent) this.sendMetadata();
+    const prefix = Buffer.allocUnsafe(5);
+    prefix.writeUInt32BE(sizeOfAll(parts), prefix.writeUInt8(0));
+    const { stream } = call;
+    stream.cork();
+    let last: Buffer = prefix;
+    for (const part of parts) {
+      stream.write(last);
+      last = part;
+    }
+    stream.write(last, (error) => {
+      if (!error) onSent();
+    });
+    stream.uncork();
   }
 
   sendOnlyMessage(message: Buffer): void {

@@ -1,3 +1,4 @@
+import { sizeOfAll } from "../base/bytes.ts";
 import type { Work } from "../base/work.ts";
 import type { KeyRange } from "../wire/keys.ts";
 import { FilterType } from "../wire/messages.ts";
@@ -5,7 +6,6 @@ import type { WatchCreateRequest } from "../wire/messages.ts";
 import { FieldWriter, idSize } from "../wire/protobuf.ts";
 import { NO_DELETES, NO_PUTS, WITH_PREVIOUS } from "./batch.ts";
 import type { Batch, View } from "./batch.ts";
-import { sizeOfAll } from "./outbox.ts";
 import type { Notice, Outbox } from "./outbox.ts";
 import type { Watcher } from "./watcher.ts";
 

@@ -1,3 +1,4 @@
+import { sizeOfAll } from "../base/bytes.ts";
 import { MAX_RESPONSE_BYTES } from "../mvcc/results.ts";
 import type { Headers } from "../wire/header.ts";
 import type { WatchResponse } from "../wire/messages.ts";
@@ -9,30 +10,34 @@ import type { Outlet } from "./watcher.ts";
 /** A response without events. */
 export type Notice = Draft<Omit<WatchResponse, "header" | "events" | "fragment">>;
 
-export const sizeOfAll = (chunks: readonly Buffer[]): number =>
-  chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+/** Takes one response, and tells whether there is room for more. If not, a drain must follow. */
+export type Send = (parts: readonly Buffer[]) => boolean;
+
+/** From this size on, events are shared among responses and not copied into each. */
+const SHARED_BYTES = 2048;
 
 /** The responses of one stream, in order. */
 export class Outbox implements Outlet {
   isFull = false;
 
-  readonly #send: (response: Buffer) => boolean;
+  readonly #send: Send;
   readonly #headers: Headers;
   /**
    * Responses that are made when the client has room. Watchers take nothing while it has none, so
    * these are the other fragments of one revision and a few notices. A client would lose events
    * if anything came between two fragments.
    */
-  readonly #waiting: (() => Buffer)[] = [];
+  readonly #waiting: (() => Buffer[])[] = [];
 
-  constructor(send: (response: Buffer) => boolean, headers: Headers) {
+  constructor(send: Send, headers: Headers) {
     this.#send = send;
     this.#headers = headers;
   }
 
   notice(revision: number, notice: Notice): void {
-    const encode = (): Buffer =>
-      codecs.WatchResponse.encode({ header: this.#headers.at(revision), ...notice });
+    const encode = (): Buffer[] => [
+      codecs.WatchResponse.encode({ header: this.#headers.at(revision), ...notice }),
+    ];
     if (this.#waiting.length > 0) this.#waiting.push(encode);
     else if (!this.#send(encode())) this.isFull = true;
   }
@@ -43,7 +48,7 @@ export class Outbox implements Outlet {
     if (parts.length === 1 && sizeOfAll(chunks) > MAX_RESPONSE_BYTES) return false;
     for (const part of parts) {
       const isFragment = part !== parts.at(-1);
-      const encode = (): Buffer => this.#encodeEvents(revision, idField, part, isFragment);
+      const encode = (): Buffer[] => this.#encodeEvents(revision, idField, part, isFragment);
       if (this.isFull) this.#waiting.push(encode);
       else this.isFull = !this.#send(encode());
     }
@@ -62,12 +67,15 @@ export class Outbox implements Outlet {
     idField: Buffer,
     chunks: readonly Buffer[],
     isFragment: boolean,
-  ): Buffer {
+  ): Buffer[] {
     const fragment = Number(isFragment);
-    const size = idField.length + countSize(fragment) + sizeOfAll(chunks);
+    const eventBytes = sizeOfAll(chunks);
+    const isShared = eventBytes >= SHARED_BYTES;
+    const size = idField.length + countSize(fragment) + (isShared ? 0 : eventBytes);
     const writer = this.#headers.begin(revision, size).raw(idField).count(7, fragment);
+    if (isShared) return [writer.buffer, ...chunks];
     for (const chunk of chunks) writer.raw(chunk);
-    return writer.buffer;
+    return [writer.buffer];
   }
 }
 

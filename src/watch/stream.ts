@@ -11,7 +11,7 @@ import { codecs } from "../wire/schema.ts";
 import { ClientWatcher } from "./client-watcher.ts";
 import type { WatcherHome } from "./client-watcher.ts";
 import { Outbox } from "./outbox.ts";
-import type { Notice } from "./outbox.ts";
+import type { Notice, Send } from "./outbox.ts";
 import { NO_WATCH_ID, Progress } from "./progress.ts";
 import type { ProgressOptions } from "./progress.ts";
 
@@ -27,8 +27,7 @@ const WATCHERS_PER_SLICE = 256;
 export interface StreamOptions extends ProgressOptions {
   readonly headers: Headers;
   readonly maxRequestBytes: number;
-  /** Takes a response, and tells whether there is room for more. If not, `onDrain` must follow. */
-  readonly send: (response: Buffer) => boolean;
+  readonly send: Send;
   /** Why this client may not watch the range, if it may not. */
   readonly objectTo?: (range: KeyRange) => EtcdError | undefined;
 }

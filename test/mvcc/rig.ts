@@ -10,11 +10,13 @@ import { decodeRange, decodeTxn } from "../../src/wire/operations.ts";
 import { codecs } from "../../src/wire/schema.ts";
 import type { Draft } from "../../src/wire/schema.ts";
 import { MemoryDatabase } from "../support/memory-database.ts";
+
 import { checkpointAt } from "../backend/checkpoint.ts";
+
+export { bytes } from "../support/rpc.ts";
 
 export const headers = new Headers(0xfedcba9876543210n, 7n, () => 3);
 export const LEASES = [5n, -9n, 2n ** 62n + 1n];
-export const bytes = (text: string) => Buffer.from(text, "latin1");
 
 /** Runs work to its end, calling `between` at each pause. */
 export function finish<T>(work: Work<T>, between = () => {}): T {

@@ -110,7 +110,7 @@ describe("creating and cancelling", () => {
       maxRequestBytes: MAX_REQUEST_BYTES,
       progressIntervalMs: PROGRESS_INTERVAL_MS,
       random: () => 0,
-      send: (response) => heard.push(told(codecs.WatchResponse.decode(response))) > 0,
+      send: (parts) => heard.push(told(codecs.WatchResponse.decode(Buffer.concat(parts)))) > 0,
       objectTo: ({ start }) => (allowed.has(start) ? undefined : etcdError("permissionDenied")),
     });
     for (const name of "abc") {

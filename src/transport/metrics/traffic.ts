@@ -36,9 +36,9 @@ export class MethodTraffic {
     this.bytesReceived += message.length;
   }
 
-  onResponse(message: Buffer): void {
+  onResponse(bytes: number): void {
     this.messagesSent++;
-    this.bytesSent += message.length;
+    this.bytesSent += bytes;
   }
 
   onEnd(code: Code, startedAt: number): void {
