@@ -25,6 +25,8 @@ export interface ServerConfig {
   readonly initialClusterToken: string;
   readonly initialClusterState: "new" | "existing";
   readonly forceNewCluster: boolean;
+  readonly strictReconfigCheck: boolean;
+  readonly maxLearners: number;
   readonly heartbeatMs: number;
   readonly electionMs: number;
   readonly maxRequestBytes: number;
@@ -73,6 +75,8 @@ export function serverConfig(settings: Settings): ServerConfig {
     initialClusterToken: values["initial-cluster-token"],
     initialClusterState: values["initial-cluster-state"],
     forceNewCluster: values["force-new-cluster"],
+    strictReconfigCheck: values["strict-reconfig-check"],
+    maxLearners: values["max-learners"],
     heartbeatMs: values["heartbeat-interval"],
     electionMs: values["election-timeout"],
     maxRequestBytes: values["max-request-bytes"],

@@ -9,7 +9,7 @@ import { systemClock } from "../base/clock.ts";
 import type { Logger } from "../base/logger.ts";
 import { asFounder, asNewcomer } from "../member/birth.ts";
 import { DEFAULT_SIZES } from "../member/environment.ts";
-import type { Environment, MemberOptions } from "../member/environment.ts";
+import type { Environment } from "../member/environment.ts";
 import { Member } from "../member/member.ts";
 import type { Birth } from "../member/storage.ts";
 import { formatId } from "../membership/roster.ts";
@@ -57,7 +57,8 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
     stateHome: levelHome(dataDir),
     onSync: (of, durationMs) => syncs[of].observe(durationMs),
   };
-  const member = await Member.start(environment, memberOptions(config), {
+  const options = { ...config, clientUrls: config.advertiseClientUrls, sizes: DEFAULT_SIZES };
+  const member = await Member.start(environment, options, {
     firstBoot: () => firstBoot(config, environment),
     forceNewCluster: config.forceNewCluster,
   });
@@ -88,18 +89,6 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
       await network.close();
       await folder.release();
     },
-  };
-}
-
-function memberOptions(config: ServerConfig): MemberOptions {
-  return {
-    name: config.name,
-    clientUrls: config.advertiseClientUrls,
-    heartbeatMs: config.heartbeatMs,
-    electionMs: config.electionMs,
-    maxLearners: 1,
-    strictReconfigCheck: true,
-    sizes: DEFAULT_SIZES,
   };
 }
 

@@ -37,10 +37,10 @@ const bootstrap = all(
 const membership = all(
   { group: "Membership" },
   {
-    "force-new-cluster": refused(boolean, "false", NOT_YET),
-    "strict-reconfig-check": refused(boolean, "true", NOT_YET),
+    "force-new-cluster": flag(boolean, "false", "Go on alone, after losing the majority for good"),
+    "strict-reconfig-check": flag(boolean, "true", "Refuse changes that would lose the majority"),
     "max-learners": {
-      ...refused(integer(0), "1", NOT_YET),
+      ...flag(integer(0), "1", "The most learners at a time"),
       aliases: ["experimental-max-learners"],
     },
   },
