@@ -40,7 +40,6 @@ export function keepaliveOptions(keepalive: Keepalive | undefined): ChannelOptio
 // Half of that leaves room for the resets that cross a reply, which are never seen here.
 const resetBurst = 500;
 const resetsForgivenPerMs = 0.016;
-const highestStreamId = 2 ** 31 - 1;
 
 const roundTripIntervalMs = 5000;
 
@@ -48,9 +47,10 @@ export class GrpcConnection implements Caller {
   readonly session: ServerHttp2Session;
   readonly commonName: string | undefined;
   readonly tables: StreamTables;
+  /** It takes no new calls. */
+  retired = false;
   #resets = 0;
   #lastResetAt = 0;
-  #retired = false;
 
   constructor(session: ServerHttp2Session, certificatesNameUsers = false) {
     this.session = session;
@@ -73,9 +73,11 @@ export class GrpcConnection implements Caller {
     const forgiven = (now - this.#lastResetAt) * resetsForgivenPerMs;
     this.#resets = Math.max(0, this.#resets - forgiven) + 1;
     this.#lastResetAt = now;
-    if (this.#resets < resetBurst || this.#retired || this.session.destroyed) return;
-    this.#retired = true;
-    this.session.goaway(constants.NGHTTP2_NO_ERROR, highestStreamId);
+    if (this.#resets < resetBurst || this.retired || this.session.destroyed) return;
+    this.retired = true;
+    // This names the last call received, and clients send the later ones again. With any higher
+    // number they would wait for good, because Node ignores those calls all the same.
+    this.session.goaway();
   }
 }
 
@@ -119,6 +121,10 @@ export class GrpcServer {
       // The reset came in the same packet as the call. Any answer would throw.
       stream.on("error", () => {}).destroy();
       connection?.onReset();
+      return true;
+    }
+    if (connection.retired) {
+      stream.on("error", () => {}).close(constants.NGHTTP2_REFUSED_STREAM);
       return true;
     }
     connection.tables.onStream();

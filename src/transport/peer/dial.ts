@@ -8,6 +8,7 @@ import { SocketCredentials } from "../grpc-internals.ts";
 import { keepaliveOptions } from "../grpc-server.ts";
 import type { Keepalive } from "../grpc-server.ts";
 import { hostOf, portOf } from "../listeners.ts";
+import { neverBlocking } from "../sockets.ts";
 import type { Pipe } from "./link.ts";
 import { decodeFrame, encodeFrames, fetchPath, windowBytes } from "./protocol.ts";
 
@@ -52,10 +53,12 @@ export function dial(
   // Closing a channel waits for the peer, which may be frozen. Its sockets do not have to.
   const sockets: Socket[] = [];
   let isCut = false;
-  const credentials = new SocketCredentials(isSecure, (socket) => {
+  const credentials = new SocketCredentials(isSecure, async (socket) => {
     sockets.push(socket);
     if (isCut) socket.destroy();
-    return isSecure ? options.secure(socket, hostOf(url)) : Promise.resolve(socket);
+    const ready = isSecure ? await options.secure(socket, hostOf(url)) : socket;
+    // Flow control keeps the unsent bytes well below this. A fetch sends next to nothing.
+    return path === fetchPath ? ready : (neverBlocking(ready, 2 * windowBytes) as Socket);
   });
   const channel = new Channel(`dns:${url.hostname}:${portOf(url)}`, credentials, {
     "grpc.enable_channelz": 0,
