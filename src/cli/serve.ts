@@ -73,6 +73,7 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
     maxConcurrentStreams: config.maxConcurrentStreams,
     keepalive: config.clientKeepalive,
     gateway: config.gateway,
+    isAuthEnabled: () => member.replica.applier.state?.auth.isEnabled === true,
     traffic,
   });
   const metrics = await serveMetrics({ ...ports, urls: config.listenMetricsUrls });
