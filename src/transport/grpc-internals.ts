@@ -1,4 +1,4 @@
-// Every use of grpc-js's private parts. package.json pins its version for this file's sake, and
+// Every server's use of grpc-js's private parts. package.json pins its version for this file's sake, and
 // test/transport/grpc-internals.test.ts fails if an upgrade moves one of them.
 import type {
   Http2Server,
@@ -7,9 +7,7 @@ import type {
   ServerHttp2Stream,
   ServerOptions,
 } from "node:http2";
-import type { Socket } from "node:net";
-import { CallCredentials, ChannelCredentials } from "@grpc/grpc-js";
-import type { ChannelOptions, experimental, Server } from "@grpc/grpc-js";
+import type { ChannelOptions, Server } from "@grpc/grpc-js";
 import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
 import { sizeOfAll } from "../base/bytes.ts";
@@ -119,34 +117,5 @@ export class BareCall extends BaseServerInterceptingCall {
     if (parts.checkCancelled()) return;
     this.sendMetadata();
     parts.stream.on("wantTrailers", sendOk).end(parts.serializeMessage(message));
-  }
-}
-
-/** Lets the dialler see a channel's socket, and put another, such as a TLS one, in its place. */
-export class SocketCredentials extends ChannelCredentials {
-  readonly #secure: boolean;
-  readonly #prepare: (socket: Socket) => Promise<Socket>;
-
-  constructor(secure: boolean, prepare: (socket: Socket) => Promise<Socket>) {
-    super();
-    this.#secure = secure;
-    this.#prepare = prepare;
-  }
-
-  override _isSecure(): boolean {
-    return this.#secure;
-  }
-
-  override _equals(other: ChannelCredentials): boolean {
-    return other === this;
-  }
-
-  override _createSecureConnector(): experimental.SecureConnector {
-    return {
-      connect: async (socket) => ({ socket: await this.#prepare(socket), secure: this.#secure }),
-      waitForReady: () => Promise.resolve(),
-      getCallCredentials: () => CallCredentials.createEmpty(),
-      destroy: () => {},
-    };
   }
 }

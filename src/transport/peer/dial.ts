@@ -1,10 +1,10 @@
 // The dialling end of a call to a peer. Each call has a connection of its own, and tries only once.
 import type { Socket } from "node:net";
 import { Channel, Metadata } from "@grpc/grpc-js";
+import { SocketCredentials, dialFailure } from "../../base/dialling.ts";
 import { PeerError } from "../../member/peer-network.ts";
 import { Code } from "../../wire/errors.ts";
 import type { Status } from "../calls.ts";
-import { SocketCredentials } from "../grpc-internals.ts";
 import { keepaliveOptions } from "../grpc-server.ts";
 import type { Keepalive } from "../grpc-server.ts";
 import { hostOf, portOf } from "../listeners.ts";
@@ -164,6 +164,5 @@ async function* fetchOnce(
 
 /** The cause, without the wrapping that grpc-js puts around a failure to connect. */
 export function reasonOf({ details }: Status): string {
-  const cause = /Last error: (?:\w*Error: )?(.*?)\.? Resolution note/s.exec(details)?.[1];
-  return cause ?? (details || "the peer closed the link");
+  return dialFailure(details) || "the peer closed the link";
 }

@@ -1,0 +1,101 @@
+import { setMaxListeners } from "node:events";
+import { EtcdError, isEtcdError } from "../wire/errors.ts";
+import type { CallOptions, Connection } from "./connection.ts";
+import { LostError } from "./errors.ts";
+import { call } from "./kv.ts";
+import { LONGEST_TIMER_MS, onAbort } from "./limit.ts";
+
+export interface LeaseOptions extends CallOptions {
+  /** In seconds. The cluster may raise a very short one. */
+  readonly ttl: number;
+}
+
+/** A renewal that takes this share of the TTL is given up, and tried on another member. */
+const PATIENCE = 1 / 5;
+const RENEW_AFTER = 1 / 3;
+
+/** A lease that renews itself. */
+export class Lease {
+  readonly id: bigint;
+  /** In seconds, as granted. */
+  readonly ttl: number;
+
+  readonly #connection: Connection;
+  readonly #ending = new AbortController();
+  #renewal: NodeJS.Timeout | undefined;
+  #expiry: NodeJS.Timeout | undefined;
+
+  static async grant(connection: Connection, options: LeaseOptions): Promise<Lease> {
+    const { ttl } = options;
+    if (!Number.isSafeInteger(ttl) || ttl < 1) {
+      throw new RangeError("ttl must be a whole number of seconds, 1 or more");
+    }
+    let sentAt = 0;
+    // The TTL is counted from the try that worked, not from the wait for a member before it.
+    const onSend = (): void => void (sentAt = performance.now());
+    const { ID, TTL } = await call(connection, "LeaseGrant", { TTL: ttl }, { ...options, onSend });
+    return new Lease(connection, ID, Number(TTL), sentAt);
+  }
+
+  private constructor(connection: Connection, id: bigint, ttl: number, sentAt: number) {
+    this.id = id;
+    this.ttl = ttl;
+    this.#connection = connection;
+    setMaxListeners(0, this.signal);
+    this.#extend(sentAt);
+    const release = onAbort(connection.closed, () => this.#end("its client was closed"));
+    onAbort(this.signal, release);
+  }
+
+  /** Aborts with a `LostError` when the lease ends, and before the cluster can have expired it. */
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  /** Ends the lease and deletes its keys. If this fails, it can be called again. */
+  async revoke(options: CallOptions = {}): Promise<void> {
+    this.#end("it was revoked");
+    try {
+      const repeatable = { ...options, isRepeatable: true };
+      await call(this.#connection, "LeaseRevoke", { ID: this.id }, repeatable);
+    } catch (error) {
+      if (!isEtcdError(error, "leaseNotFound")) throw error;
+    }
+  }
+
+  /** The cluster's countdown began no earlier than `sentAt`. */
+  #extend(sentAt: number): void {
+    const at = (share: number, action: () => void): NodeJS.Timeout =>
+      setTimeout(action, Math.max(0, sentAt + this.#ttlMs * share - performance.now()));
+    clearTimeout(this.#expiry);
+    this.#expiry = at(1, () => this.#end("no member renewed it in time"));
+    this.#renewal = at(RENEW_AFTER, () => void this.#renew());
+  }
+
+  async #renew(): Promise<void> {
+    const { signal } = this;
+    for (let failures = 1; !signal.aborted; failures++) {
+      const sentAt = performance.now();
+      try {
+        const options = { signal, timeoutMs: this.#ttlMs * PATIENCE };
+        const { TTL } = await call(this.#connection, "LeaseKeepAlive", { ID: this.id }, options);
+        if (TTL <= 0n) this.#end("the cluster no longer has it");
+        if (!signal.aborted) this.#extend(sentAt);
+        return;
+      } catch (error) {
+        if (!(error instanceof EtcdError)) throw error;
+        await this.#connection.pause(failures);
+      }
+    }
+  }
+
+  get #ttlMs(): number {
+    return Math.min(this.ttl * 1000, LONGEST_TIMER_MS);
+  }
+
+  #end(why: string): void {
+    clearTimeout(this.#renewal);
+    clearTimeout(this.#expiry);
+    this.#ending.abort(new LostError(`lease ${this.id.toString(16)} has ended: ${why}`));
+  }
+}

@@ -1,0 +1,55 @@
+import { Code, EtcdError } from "../wire/errors.ts";
+
+/** Node runs a longer timer at once. */
+export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
+
+/** The timeout and the signal of one call, as one. An `AbortController` costs ten times as much. */
+export class Limit {
+  /** Set once the call must stop. */
+  stop: { readonly reason: unknown; readonly isTimeout: boolean } | undefined;
+  /** Interrupts the step that is in progress. */
+  onStop: (() => void) | undefined;
+
+  readonly #signal: AbortSignal | undefined;
+  readonly #timer: NodeJS.Timeout | undefined;
+
+  constructor(timeoutMs: number, signal: AbortSignal | undefined) {
+    signal?.throwIfAborted();
+    signal?.addEventListener("abort", this);
+    this.#signal = signal;
+    if (timeoutMs > LONGEST_TIMER_MS) return;
+    this.#timer = setTimeout(() => {
+      this.#end(new EtcdError(Code.DeadlineExceeded, `no answer in ${timeoutMs} ms`), true);
+    }, timeoutMs);
+  }
+
+  /** Stops waiting at the limit. The work itself may be shared, and goes on. */
+  wait<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.onStop = () => reject(this.stop?.reason);
+      work.then(resolve, reject);
+      if (this.stop !== undefined) this.onStop();
+    });
+  }
+
+  release(): void {
+    clearTimeout(this.#timer);
+    this.#signal?.removeEventListener("abort", this);
+  }
+
+  handleEvent(): void {
+    this.#end(this.#signal?.reason, false);
+  }
+
+  #end(reason: unknown, isTimeout: boolean): void {
+    this.stop ??= { reason, isTimeout };
+    this.onStop?.();
+  }
+}
+
+/** Calls `listener` when the signal aborts, or now if it has. Returns a way to stop listening. */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
+  if (signal?.aborted === true) listener();
+  else signal?.addEventListener("abort", listener, { once: true });
+  return () => signal?.removeEventListener("abort", listener);
+}

@@ -1,0 +1,64 @@
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
+import { onTestFinished } from "vitest";
+
+/** A TCP relay before a client port, which a test can silence or break. */
+export class Relay {
+  url = "";
+  connections = 0;
+  /** Bytes from clients. */
+  sent = 0;
+  dropsRequests = false;
+  dropsReplies = false;
+  private refuses = false;
+  private readonly sockets = new Set<Socket>();
+
+  static async before(target: string) {
+    const relay = new Relay();
+    const server = createServer({ noDelay: true }, (near) => relay.join(near, new URL(target)));
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    relay.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    onTestFinished(() => {
+      server.close();
+      relay.cut();
+    });
+    return relay;
+  }
+
+  /** Connections stay open, and nothing passes. */
+  silence() {
+    this.dropsRequests = this.dropsReplies = true;
+  }
+
+  /** Breaks the connections, and refuses new ones. */
+  cut() {
+    this.reset();
+    this.refuses = true;
+  }
+
+  /** Breaks the connections. New ones work. */
+  reset() {
+    for (const socket of this.sockets) socket.destroy();
+    this.refuses = this.dropsRequests = this.dropsReplies = false;
+  }
+
+  private join(near: Socket, target: URL) {
+    if (this.refuses) return void near.destroy();
+    this.connections++;
+    const far = connect({ host: target.hostname, port: Number(target.port), noDelay: true });
+    near.on("data", (chunk) => {
+      this.sent += chunk.length;
+      if (!this.dropsRequests) far.write(chunk);
+    });
+    far.on("data", (chunk) => this.dropsReplies || near.write(chunk));
+    for (const socket of [near, far]) {
+      this.sockets.add(socket.on("error", () => {}));
+      socket.on("close", () => {
+        this.sockets.delete(socket);
+        near.destroy();
+        far.destroy();
+      });
+    }
+  }
+}
