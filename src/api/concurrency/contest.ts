@@ -6,6 +6,7 @@
 //   call 2 on B:                      put (revision 8)   wins
 //
 // So every call writes the key, even if it is there, and the last to write it answers for it.
+import type { Caller } from "../../auth/caller.ts";
 import { deferred } from "../../base/deferred.ts";
 import { requestTimeoutMs } from "../../member/environment.ts";
 import { Code, EtcdError, etcdError, isEtcdError } from "../../wire/errors.ts";
@@ -64,7 +65,7 @@ export class Contest {
     const key = range.start + lease.toString(16);
 
     // The client may stop waiting for the write, but it would have to be undone, so we may not.
-    const patientCall = withoutTimeout(call);
+    const patientCall = errandOf(call.caller ?? "nobody");
     const joining = this.#join(range, key, { ...entrant, lease }, patientCall);
     const outcome = deferred<number>();
     const stopTimer = clock.after(requestTimeoutMs(member.replica.options), () =>
@@ -92,7 +93,7 @@ export class Contest {
       return { header, key: keyBytes(key), rev: place.createRevision, lease };
     } catch (error) {
       stopWaiting?.();
-      if (!isKeyGone) void this.#withdraw(range, key, joining, patientCall);
+      if (!isKeyGone) void this.#withdraw(range, key, joining);
       throw error;
     }
   }
@@ -118,7 +119,7 @@ export class Contest {
     return room;
   }
 
-  async #withdraw(range: KeyRange, key: Key, joining: Promise<Place>, call: Call): Promise<void> {
+  async #withdraw(range: KeyRange, key: Key, joining: Promise<Place>): Promise<void> {
     let place: Place | undefined;
     try {
       place = await joining;
@@ -127,6 +128,8 @@ export class Contest {
       if (!isEtcdError(error, "timeout")) return ignoreRefusal(error);
     }
     const isCreator = place !== undefined && place.createRevision === place.modRevision;
+    // The key must go even if its user has since lost the right to it.
+    const call = errandOf("member");
     for (;;) {
       try {
         place ??= await this.#findPlace(key);
@@ -162,13 +165,15 @@ function withdrawal(range: KeyRange, place: Place, isCreator: boolean): Draft<Tx
   return { compare: [isUntouched], success: [isCreator ? remove : removeUnlessFirst] };
 }
 
-function withoutTimeout(call: Call): Call {
+/** A call that cannot be cancelled, and whose writes do not time out. */
+function errandOf(caller: Caller): Call {
+  const nothing = (): undefined => {};
   return {
-    metadata: (name) => call.metadata(name),
-    commonName: () => call.commonName(),
-    onCancel: () => {},
+    metadata: nothing,
+    commonName: nothing,
+    onCancel: nothing,
     writeTimeoutMs: Infinity,
-    caller: call.caller ?? "nobody",
+    caller,
   };
 }
 
