@@ -2,6 +2,7 @@
 import { entryBytes } from "./log.ts";
 import {
   checkChange,
+  commitChangeIfAlone,
   hasMajority,
   isSoleVoter,
   liveConfigurations,
@@ -90,6 +91,7 @@ export function advanceCommit(node: Node, leader: Leader): void {
   // An entry of an earlier term is not safe just because a majority holds it: a member whose log
   // ends in a later term could still be elected, and replace it (figure 8 of the Raft paper).
   if (index >= leader.openingIndex) log.commitTo(index);
+  commitChangeIfAlone(log, node.id);
   answerReads(node, leader);
 
   if (log.changePending) return;

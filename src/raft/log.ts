@@ -67,8 +67,13 @@ export class Log {
     return (this.changes.at(-2) ?? this.base).configuration;
   }
 
+  /** That of the latest change, or 0 if the log holds none. */
+  get changeIndex(): number {
+    return this.changes.at(-1)?.index ?? 0;
+  }
+
   get changePending(): boolean {
-    return (this.changes.at(-1)?.index ?? 0) > this.commitIndex;
+    return this.changeIndex > this.commitIndex;
   }
 
   get restarting(): boolean {

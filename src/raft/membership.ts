@@ -44,6 +44,15 @@ export function liveConfigurations(log: Log): Configuration[] {
   return [log.configuration, log.previousConfiguration];
 }
 
+/**
+ * A sole voter's change needs only its own disk: no later leader can do without its vote. Were the
+ * second voter needed too, the change would wait for a member that cannot start until it commits.
+ */
+export function commitChangeIfAlone(log: Log, id: MemberId): void {
+  const isDurable = log.changePending && log.changeIndex <= log.durableIndex;
+  if (isDurable && isSoleVoter(log.previousConfiguration, id)) log.commitTo(log.changeIndex);
+}
+
 export function checkChange(from: Configuration, to: Configuration): void {
   const added = to.voters.filter((id) => !from.voters.includes(id));
   const removed = from.voters.filter((id) => !to.voters.includes(id));

@@ -52,6 +52,7 @@ import {
   startTransfer,
   tickLeader,
 } from "./leader.ts";
+import { commitChangeIfAlone } from "./membership.ts";
 import type { Envelope, Message } from "./messages.ts";
 import { Node, type ReadIndex } from "./node.ts";
 import type { RaftOptions, Retention } from "./options.ts";
@@ -74,6 +75,7 @@ export class Raft {
   constructor(options: RaftOptions, stored: StoredLog, applied: Checkpoint) {
     this.id = options.id;
     this.node = new Node(options, stored, applied);
+    commitChangeIfAlone(this.node.log, this.id);
     campaignIfAlone(this.node);
   }
 
@@ -235,6 +237,7 @@ export class Raft {
     const { node } = this;
     node.writer.finish();
     if (node.role.kind === "leader") return advanceCommit(node, node.role);
+    commitChangeIfAlone(node.log, this.id);
     countVotes(node);
     campaignIfAlone(node);
   }

@@ -7,13 +7,14 @@
  * It needs nothing else: it intercepts the instance's methods, and follows the disk through
  * `takeWrite` and `writeFinished`. A broken rule throws from the call that broke it.
  */
-import { isDeepStrictEqual } from "node:util";
 import { entryBytes } from "../../src/raft/log.ts";
+import { isSoleVoter } from "../../src/raft/membership.ts";
 import type { Envelope } from "../../src/raft/messages.ts";
 import type { Leader, ReadIndex } from "../../src/raft/node.ts";
 import type { Raft } from "../../src/raft/raft.ts";
 import type {
   Checkpoint,
+  Configuration,
   Entry,
   EntryId,
   LogWrite,
@@ -112,7 +113,9 @@ export class RaftChecker {
     rule(run, run.appliedIndex <= raft.commitIndex, "applied <= commit");
     rule(run, raft.commitIndex <= raft.lastIndex, "commit <= last");
     if (!run.last || run.last.index !== log.lastIndex || !log.holds(run.last)) this.checkLog(run);
-    if (run.ledTerm === raft.term && raft.commitIndex > run.commitIndex) this.recordCommits(run);
+    const decides =
+      run.ledTerm === raft.term || (raft.commitIndex > this.commitIndex && ruledAlone(raft));
+    if (decides && raft.commitIndex > run.commitIndex) this.recordCommits(run);
     rule(run, raft.commitIndex <= this.commitIndex, "only a leader commits something new");
     if (raft.commitIndex > run.commitIndex) {
       const term = this.committed.get(raft.commitIndex)?.term ?? log.base.term;
@@ -138,7 +141,7 @@ export class RaftChecker {
     }
     const changes = log.between(log.base.index, log.lastIndex).filter((it) => it.configuration);
     const { configuration } = changes.at(-1) ?? log.base;
-    rule(run, isDeepStrictEqual(raft.configuration, configuration), "membership follows the log");
+    rule(run, sameMembers(raft.configuration, configuration), "membership follows the log");
     const pending = changes.filter(({ index }) => index > this.commitIndex);
     rule(run, pending.length <= 1, "a log has one uncommitted change at most");
     run.last = log.last;
@@ -148,11 +151,11 @@ export class RaftChecker {
     const { raft } = run;
     const { log } = raft.inspect();
     const newest = log.idAt(raft.commitIndex);
-    const { voters } = raft.configuration;
+    const voters = ruledAlone(raft) ? [raft.id] : raft.configuration.voters;
     const holders = voters.filter((id) => onDisk(this.runs.get(id)?.disk, newest));
     const old = newest.index <= this.commitIndex;
     rule(run, old || holders.length > voters.length / 2, "a commit is durable on a majority");
-    for (const entry of log.between(run.commitIndex, raft.commitIndex)) {
+    for (const entry of log.between(Math.max(run.commitIndex, log.base.index), raft.commitIndex)) {
       // Late acknowledgements can let a deposed leader commit what its successor already has.
       const known = this.committed.get(entry.index);
       if (known) known.committedIn = Math.min(known.committedIn, raft.term);
@@ -280,7 +283,7 @@ export class RaftChecker {
 
   private checkCheckpoint(run: Run, at: Checkpoint): void {
     const expected = this.configurationAt(at.index) ?? at.configuration;
-    rule(run, isDeepStrictEqual(at.configuration, expected), "a checkpoint has its membership");
+    rule(run, sameMembers(at.configuration, expected), "a checkpoint has its membership");
   }
 
   private answered(run: Run, { id, index }: ReadIndex): void {
@@ -299,13 +302,26 @@ function rule({ raft }: Run, holds: boolean, text: string): asserts holds {
   if (!holds) throw new RuleBroken(`member ${raft.id}, term ${raft.term}: ${text}`);
 }
 
+/** The last committed entry is a change that this member made as the only voter. */
+function ruledAlone(raft: Raft): boolean {
+  const { log } = raft.inspect();
+  return log.changeIndex === log.commitIndex && isSoleVoter(log.previousConfiguration, raft.id);
+}
+
 function onDisk(disk: StoredLog | undefined, { index, term }: EntryId): boolean {
   return disk !== undefined && (index < disk.base.index || termOnDisk(disk, index) === term);
 }
 
 function sameEntry(a: Entry, b: Entry): boolean {
-  if (a.term !== b.term || !a.data.equals(b.data)) return false;
-  return a.configuration === b.configuration || isDeepStrictEqual(a.configuration, b.configuration);
+  return (
+    a.term === b.term && a.data.equals(b.data) && sameMembers(a.configuration, b.configuration)
+  );
+}
+
+function sameMembers(a: Configuration | undefined, b: Configuration | undefined): boolean {
+  if (a === b || !a || !b) return a === b;
+  const sameParts = a.voters.join() === b.voters.join() && a.learners.join() === b.learners.join();
+  return sameParts && a.context.equals(b.context);
 }
 
 function totalBytes(entries: readonly Entry[]): number {

@@ -15,6 +15,19 @@ describe("membership", () => {
     expect([A.applied, B.applied]).toEqual([["x"], ["x"]]);
   });
 
+  test("a sole voter commits the addition of a second before that one has started", () => {
+    const story = ledByA(1);
+    const { A, B } = story.cast;
+    story.partition([A]);
+    A.proposeMembers([A, B]);
+    story.settle();
+    expect(A.raft.commitIndex).toBe(2);
+    A.crash();
+    A.disk = { ...A.disk, commitIndex: 0 };
+    A.start();
+    expect(A.raft.commitIndex).toBe(2);
+  });
+
   test("changes go one at a time, one voter each, and leave a voter", () => {
     const story = ledByA(1);
     const { A, B, C } = story.cast;
