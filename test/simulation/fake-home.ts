@@ -102,11 +102,13 @@ export class FakeHome {
 
   flipBit(): void {
     const records = this.taint();
-    if (records.size === 0) return;
-    const [key, value] = this.random.pick([...records]);
-    const flipped = Buffer.from(value);
-    flipped[this.random.below(value.length)]! ^= 1 << this.random.below(8);
-    records.set(key, flipped);
+    if (records.size > 0) this.flipIn(records, this.random.pick([...records.keys()]));
+  }
+
+  /** One in every record, so that whoever reads next meets damage. */
+  flipBits(): void {
+    const records = this.taint();
+    for (const key of records.keys()) this.flipIn(records, key);
   }
 
   /** Undoes one recent batch, and keeps those after it. */
@@ -124,6 +126,12 @@ export class FakeHome {
   loseDatabase(): void {
     this.taint();
     this.current = undefined;
+  }
+
+  private flipIn(records: Map<string, Buffer>, key: string): void {
+    const flipped = Buffer.from(records.get(key)!);
+    flipped[this.random.below(flipped.length)]! ^= 1 << this.random.below(8);
+    records.set(key, flipped);
   }
 
   private taint(): Map<string, Buffer> {

@@ -114,11 +114,10 @@ export class Storm {
       else home.nextSyncFails = true;
     },
 
-    "flipped bit in the state": (victim) => {
-      if (!this.canSpare(victim, 2)) return false;
-      victim.home.flipBit();
-      return (this.cluster.random.chance(0.3) && this.crash(victim, "kill"), true);
-    },
+    "flipped bit in the state": (victim) =>
+      this.canSpare(victim, 2) && this.whileDown(victim, () => victim.home.flipBit()),
+    "flipped bits under a running member": (victim) =>
+      this.canSpare(victim, 2) && victim.home[this.cluster.random.pick(["flipBit", "flipBits"] as const)](),
     "dropped batch": (victim) =>
       this.canSpare(victim, 2) && this.whileDown(victim, () => victim.home.dropBatch()),
     "lost database": (victim) =>

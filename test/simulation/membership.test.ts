@@ -1,0 +1,66 @@
+import { expect } from "vitest";
+import { checkHistory } from "../history/check.ts";
+import { Workload } from "../history/workload.ts";
+import { settle } from "./liveness.ts";
+import { fill, get, INSTALLED, join, put, scenario, timesOf } from "./scenario.ts";
+
+scenario("one member grows to five and back under load", { size: 1 }, async (cluster, first) => {
+  const workload = new Workload(cluster.clients, cluster.random);
+  workload.start();
+  await cluster.sleep(200);
+  for (const isLearner of [false, true, false, true]) {
+    const { id } = await join(cluster, first, isLearner);
+    await cluster.sleep(200);
+    if (isLearner) await cluster.ask(first, "MemberPromote", { ID: id });
+  }
+  expect(cluster.voters).toHaveLength(5);
+  const last = cluster.machines.at(-1)!;
+  for (const machine of cluster.machines.slice(0, -1)) {
+    await cluster.ask(last, "MemberRemove", { ID: machine.id });
+    await cluster.until("it to leave", () => machine.isRetired);
+    expect(machine.lastWords).toContain("was removed from the cluster");
+  }
+  await workload.finish();
+  expect(cluster.voters).toEqual([last]);
+  checkHistory(workload.history);
+});
+
+scenario("a second member can join after the first restarts", { size: 1 }, async (cluster, first) => {
+  await put(cluster, first, "key", "value");
+  const second = cluster.addMachine();
+  await cluster.ask(first, "MemberAdd", { peerURLs: [second.url] });
+  first.losePower();
+  for (const machine of [first, second]) machine.start();
+  await settle(cluster);
+  expect(await get(cluster, second, "key")).toBe("value");
+});
+
+scenario(
+  "a member takes a snapshot from a leader that joined while it was away",
+  { size: 5 },
+  async (cluster, first, away) => {
+    away.kill();
+    const newcomer = await join(cluster, first);
+    await cluster.ask(first, "MoveLeader", { targetID: newcomer.id });
+    await fill(cluster, newcomer, "value");
+    await cluster.sleep(300);
+    away.start();
+    expect(await settle(cluster)).toBe(newcomer);
+    expect(await get(cluster, away, "k9")).toBe("value");
+  },
+);
+
+scenario(
+  "a leader that is removing itself still gives snapshots",
+  {},
+  async (cluster, leader, behind) => {
+    cluster.network.intercept = (_, to) => (to === behind.url ? Infinity : undefined);
+    await fill(cluster, leader, "value");
+    const removal = cluster.ask(leader, "MemberRemove", { ID: leader.id });
+    await cluster.sleep(10);
+    cluster.network.intercept = undefined;
+    await removal;
+    await settle(cluster);
+    expect([cluster.voters.length, timesOf(cluster, INSTALLED)]).toEqual([2, 1]);
+  },
+);
