@@ -15,14 +15,11 @@ export class ExpirySchedule {
   readonly leases: Leases;
   // A renewal leaves its timer alone: the timer is set again when it fires too soon.
   #timers: TinyQueue<Timer>;
-  #epoch: number;
-  #epochDueMs: number;
+  #epochRetryMs = -Infinity;
 
-  constructor(leases: Leases, nowMs: number) {
+  constructor(leases: Leases) {
     this.leases = leases;
     this.#timers = this.#setTimers();
-    this.#epoch = leases.epoch;
-    this.#epochDueMs = nowMs + EPOCH_MS;
     leases.onGrant = (lease) => this.#timers.push({ dueMs: lease.deadlineMs, lease });
   }
 
@@ -52,13 +49,10 @@ export class ExpirySchedule {
 
   /** The current epoch, if it is time to end it. */
   takeEndedEpoch(nowMs: number): number | undefined {
-    const { epoch, all } = this.leases;
-    if (epoch !== this.#epoch) {
-      this.#epoch = epoch;
-      this.#epochDueMs = nowMs + EPOCH_MS;
-    }
-    if (nowMs < this.#epochDueMs || all.size === 0) return undefined;
-    this.#epochDueMs = nowMs + RETRY_MS;
+    const { epoch, epochStartMs, all } = this.leases;
+    const dueMs = Math.max(epochStartMs + EPOCH_MS, this.#epochRetryMs);
+    if (nowMs < dueMs || all.size === 0) return undefined;
+    this.#epochRetryMs = nowMs + RETRY_MS;
     return epoch;
   }
 

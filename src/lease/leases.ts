@@ -41,6 +41,8 @@ type StoredLease = readonly [ttlSeconds: number, renewedIndex: number, renewedEp
 export class Leases implements LeaseBook {
   /** Told of each new lease. Only the leader listens. */
   onGrant: ((lease: Lease) => void) | undefined;
+  /** When this member saw the epoch begin, or loaded it. A new leader goes on from there. */
+  epochStartMs: number;
 
   readonly #stored: Table<StoredLease>;
   readonly #epochs: Table<number>;
@@ -52,6 +54,7 @@ export class Leases implements LeaseBook {
     this.#stored = backend.table("leases");
     this.#epochs = backend.table("lease-clock");
     this.#now = now;
+    this.epochStartMs = now();
   }
 
   /** Call it once the backend is loaded. */
@@ -132,7 +135,9 @@ export class Leases implements LeaseBook {
 
   /** Does nothing unless `from` is the current epoch, so that none is cut short. */
   advanceEpoch(from: number): void {
-    if (from === this.epoch) this.#epochs.set("epoch", from + 1);
+    if (from !== this.epoch) return;
+    this.#epochs.set("epoch", from + 1);
+    this.epochStartMs = this.#now();
   }
 
   attach(id: bigint, key: Key): void {

@@ -2,6 +2,7 @@
 // member also chains all its changes into a digest, and now and then asks its peers for theirs at
 // the same index. The chain never heals, so a question at any later time exposes a divergence.
 import { DamageError } from "../backend/database.ts";
+import { toRoster } from "../membership/roster.ts";
 import { majorityOf } from "../raft/membership.ts";
 import type { Raft } from "../raft/raft.ts";
 import type { MemberId } from "../raft/types.ts";
@@ -15,6 +16,8 @@ import type { Replacement } from "./replacement.ts";
 /** Members that are further apart than this many entries compare once they are closer. */
 const REMEMBERED = 16_384;
 const TICKS_PER_ROUND = 5;
+/** How long a disagreement waits for silent voters to settle it. */
+const ROUNDS_OF_PATIENCE = 6;
 
 export interface DigestHost {
   readonly raft: Raft;
@@ -32,9 +35,17 @@ export class DigestCheck {
   #indexAtLastTick = 0;
   #askedIndex: number | undefined;
   readonly #answers = new Map<MemberId, number>();
+  /** Those whose last answer differed, while no majority says who is right. */
+  readonly #dissenters = new Set<MemberId>();
+  #disputedRounds = 0;
 
   constructor(host: DigestHost) {
     this.#host = host;
+  }
+
+  /** Such a state must not be copied: the copy would side with it, and outvote a sound one. */
+  get isDisputed(): boolean {
+    return this.#host.raft.configuration.voters.some((id) => this.#dissenters.has(id));
   }
 
   /** Nothing that is known of an earlier state holds for one that `isNew`. */
@@ -42,6 +53,7 @@ export class DigestCheck {
     if (isNew) {
       this.#firstIndex = index;
       this.#askedIndex = undefined;
+      this.#dissenters.clear();
     }
     this.#recent[index % REMEMBERED] = digest;
   }
@@ -53,6 +65,7 @@ export class DigestCheck {
     this.#indexAtLastTick = applier.applied.index;
     const digest = this.#digestAt(index);
     if (++this.#ticks % TICKS_PER_ROUND !== 0 || digest === undefined) return;
+    this.#disputedRounds = this.isDisputed ? this.#disputedRounds + 1 : 0;
     this.#askedIndex = index;
     this.#answers.clear();
     this.#answers.set(raft.id, digest);
@@ -76,19 +89,22 @@ export class DigestCheck {
       .map((id) => answered.filter((other) => answers.get(other) === answers.get(id)))
       .find((agreeing) => agreeing.length >= majorityOf(raft.configuration));
     if (majority !== undefined) {
+      this.#dissenters.clear();
       if (answers.get(majority[0]!) === answers.get(raft.id)) return;
-      replacement.repair(
-        new DamageError(`it differs from most members' at index ${index}`),
-        majority,
-      );
-    } else if (
-      answered.length === voters.length &&
-      !applier.state.alarms.isRaised(AlarmType.CORRUPT)
-    ) {
-      // Nobody can tell which state is right, so none is overwritten.
-      const alarm = { action: AlarmAction.ACTIVATE, memberID: raft.id, alarm: AlarmType.CORRUPT };
-      propose(CommandKind.Alarm, codecs.AlarmRequest.encode(alarm));
+      const { seats } = toRoster(raft.configuration);
+      const suspects = seats.map(({ id }) => id).filter((id) => !majority.includes(id));
+      const error = new DamageError(`it differs from most members' at index ${index}`);
+      return replacement.repair(error, suspects);
     }
+    const differs = digest !== answers.get(raft.id);
+    if (differs) this.#dissenters.add(from);
+    else this.#dissenters.delete(from);
+    const isHopeless =
+      answered.length === voters.length || (differs && this.#disputedRounds >= ROUNDS_OF_PATIENCE);
+    if (!isHopeless || applier.state.alarms.isRaised(AlarmType.CORRUPT)) return;
+    // Nobody can tell which state is right, so none is overwritten.
+    const alarm = { action: AlarmAction.ACTIVATE, memberID: raft.id, alarm: AlarmType.CORRUPT };
+    propose(CommandKind.Alarm, codecs.AlarmRequest.encode(alarm));
   }
 
   #digestAt(index: number): number | undefined {

@@ -1,3 +1,4 @@
+import { seatOf, toRoster } from "../membership/roster.ts";
 import type { Raft } from "../raft/raft.ts";
 import type { MemberId } from "../raft/types.ts";
 import type { FetchState } from "./peer-messages.ts";
@@ -19,7 +20,8 @@ export class Invitations {
   sendNew(): void {
     for (const peer of this.#raft.takeSnapshotRequests()) {
       const { term, baseIndex } = this.#raft;
-      const invitation: FetchState = { kind: "fetchState", term, index: baseIndex };
+      const peerUrls = this.#ownUrls;
+      const invitation: FetchState = { kind: "fetchState", term, index: baseIndex, peerUrls };
       this.#open.set(peer, invitation);
       this.#send(peer, invitation);
     }
@@ -34,5 +36,14 @@ export class Invitations {
 
   close(peer: MemberId, ok: boolean): void {
     if (this.#open.delete(peer)) this.#raft.snapshotSent(peer, ok);
+  }
+
+  /** A leader that is removing itself has a seat only in the committed roster. */
+  get #ownUrls(): readonly string[] {
+    const raft = this.#raft;
+    const seats = [raft, raft.checkpointAt(raft.commitIndex)].map(({ configuration }) =>
+      seatOf(toRoster(configuration), raft.id),
+    );
+    return seats.find((seat) => seat !== undefined)?.peerUrls ?? [];
   }
 }

@@ -35,7 +35,7 @@ export class LeaseDuties {
     if (isLeader) this.#time.noteContact(term, true);
     if (this.#schedule?.leases !== leases) {
       this.#schedule?.close();
-      this.#schedule = leases && new ExpirySchedule(leases, this.#time.now());
+      this.#schedule = leases && new ExpirySchedule(leases);
     }
     // In the middle of an entry, a lease could yet be renewed under the index that it already has.
     if (this.#schedule === undefined || this.#time.isInGrace || !this.#applier.isBetweenEntries)

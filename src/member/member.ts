@@ -291,8 +291,8 @@ export class Member {
   }
 
   async *#exportState(index: number): AsyncIterable<readonly Pair[]> {
-    const { applier } = this.replica;
-    if (applier.state === undefined || applier.applied.index < index) {
+    const { applier, digests } = this.replica;
+    if (applier.state === undefined || applier.applied.index < index || digests.isDisputed) {
       throw new PeerError(`this member has no healthy state at index ${index}`);
     }
     let state: State | undefined;

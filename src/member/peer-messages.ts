@@ -30,6 +30,8 @@ export interface FetchState {
   readonly term: number;
   /** A follower that has committed this much needs none after all. */
   readonly index: number;
+  /** The leader's own. The follower may be too far behind to have heard of that member. */
+  readonly peerUrls: readonly string[];
 }
 
 export type PeerMessage =
@@ -93,7 +95,7 @@ function pack(message: PeerMessage): unknown[] {
       return [REFUSE, session, sequence, error?.code, error?.message];
     }
     case "fetchState":
-      return [FETCH_STATE, message.term, message.index];
+      return [FETCH_STATE, message.term, message.index, message.peerUrls];
     case "stateFetched":
       return [STATE_FETCHED, message.ok];
     case "askDigest":
@@ -122,7 +124,12 @@ function unpack(packed: unknown): PeerMessage {
       return { kind: "refuse", session: asId(a), sequence: asCount(b), error };
     }
     case FETCH_STATE:
-      return { kind: "fetchState", term: asCount(a), index: asCount(b) };
+      return {
+        kind: "fetchState",
+        term: asCount(a),
+        index: asCount(b),
+        peerUrls: asList(c).map(asText),
+      };
     case STATE_FETCHED:
       return { kind: "stateFetched", ok: asFlag(a) };
     case ASK_DIGEST:

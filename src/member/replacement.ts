@@ -8,7 +8,7 @@
 import { Backend } from "../backend/backend.ts";
 import { DamageError } from "../backend/database.ts";
 import { OperatorError } from "../base/operator-error.ts";
-import { formatId, seatOf, toRoster } from "../membership/roster.ts";
+import { formatId, toRoster } from "../membership/roster.ts";
 import type { Raft } from "../raft/raft.ts";
 import type { Checkpoint, MemberId } from "../raft/types.ts";
 import type { WatchableStore } from "../watch/watchable-store.ts";
@@ -17,6 +17,7 @@ import type { Environment } from "./environment.ts";
 import { fetchState } from "./fetching.ts";
 import type { FetchState, PeerMessage } from "./peer-messages.ts";
 import { PeerError } from "./peer-network.ts";
+import type { PeerAddress } from "./peer-network.ts";
 import type { Proposer } from "./proposer.ts";
 import type { State } from "./state.ts";
 
@@ -38,8 +39,8 @@ export interface ReplacementHost {
 interface Damage {
   /** The copy must be at least this new, or readers could see time run backwards. */
   readonly index: number;
-  /** Whom to ask, if not just anyone. */
-  readonly sources: readonly MemberId[] | undefined;
+  /** These may hold the same wrong state, so they are not asked. */
+  readonly suspects: readonly MemberId[];
   attempts: number;
   retryAtMs: number;
 }
@@ -70,11 +71,11 @@ export class Replacement {
     this.#host.watchable.attach(loaded.store);
   }
 
-  repair(error: DamageError, sources?: readonly MemberId[]): void {
+  repair(error: DamageError, suspects: readonly MemberId[] = []): void {
     const { raft, applier, environment } = this.#host;
     this.#release();
     const index = Math.max(applier.applied.index, raft.commitIndex);
-    this.#damage = { index, sources, attempts: 0, retryAtMs: 0 };
+    this.#damage = { index, suspects, attempts: 0, retryAtMs: 0 };
     if (toRoster(raft.configuration).seats.length > 1) {
       environment.logger.error({ cause: error.message }, "the state is damaged; repairing it");
       return;
@@ -95,8 +96,9 @@ export class Replacement {
     const successor = raft.transferring ? undefined : raft.bestSuccessor();
     if (successor !== undefined) raft.transferLeadership(successor);
     if (this.#running !== undefined || environment.clock.now() < damage.retryAtMs) return;
-    const everyone = toRoster(raft.configuration).seats.map(({ id }) => id);
-    const sources = (damage.sources ?? everyone).filter((id) => id !== raft.id);
+    const sources = toRoster(raft.configuration).seats.filter(
+      ({ id }) => id !== raft.id && !damage.suspects.includes(id),
+    );
     const source = sources[damage.attempts++ % sources.length];
     if (source === undefined) return;
     this.#run(async () => {
@@ -105,7 +107,7 @@ export class Replacement {
     });
   }
 
-  onFetchState(leader: MemberId, { term, index }: FetchState): void {
+  onFetchState(leader: MemberId, { term, index, peerUrls }: FetchState): void {
     const { raft, applier, proposer } = this.#host;
     const report = (ok: boolean): void => this.#host.send(leader, { kind: "stateFetched", ok });
     if (this.#running !== undefined) return;
@@ -118,7 +120,7 @@ export class Replacement {
       proposer.abandonSent();
       return true;
     };
-    this.#run(async () => report(await this.#replace(leader, index, install)));
+    this.#run(async () => report(await this.#replace({ id: leader, peerUrls }, index, install)));
   }
 
   /** Closes the state for good. */
@@ -136,7 +138,7 @@ export class Replacement {
   }
 
   async #replace(
-    source: MemberId,
+    source: PeerAddress,
     index: number,
     accept: (at: Checkpoint) => boolean,
   ): Promise<boolean> {
@@ -150,22 +152,21 @@ export class Replacement {
     await (this.swapped = this.#released.then(() => environment.stateHome.promote()));
     this.adopt(await this.#host.loadState());
     environment.logger.info(
-      { from: formatId(source), index: at.index },
+      { from: formatId(source.id), index: at.index },
       "installed a peer's state",
     );
     return true;
   }
 
-  async #stage(source: MemberId, index: number): Promise<Checkpoint | undefined> {
-    const { environment, raft, clusterId } = this.#host;
-    const peerUrls = seatOf(toRoster(raft.configuration), source)?.peerUrls ?? [];
+  async #stage({ id, peerUrls }: PeerAddress, index: number): Promise<Checkpoint | undefined> {
+    const { environment, clusterId } = this.#host;
     const staged = await environment.stateHome.stage();
     try {
       const records = fetchState(environment.network, peerUrls, clusterId, index);
       return await Backend.import(staged, this.#untilStopped(records));
     } catch (error) {
       if (!(error instanceof PeerError || error instanceof DamageError)) throw error;
-      const facts = { from: formatId(source), cause: error.message };
+      const facts = { from: formatId(id), cause: error.message };
       const isFirst = (this.#damage?.attempts ?? 0) <= 1;
       environment.logger[isFirst ? "warn" : "debug"](facts, "could not fetch a peer's state");
       return undefined;

@@ -10,6 +10,7 @@ import type { LeaseClock } from "../lease/lease-clock.ts";
 import { changeRoster } from "../membership/changes.ts";
 import type { RosterChange } from "../membership/changes.ts";
 import { formatId, seatOf, toConfiguration, toRoster } from "../membership/roster.ts";
+import type { Append } from "../raft/messages.ts";
 import { Raft } from "../raft/raft.ts";
 import type { Checkpoint, Configuration, LogWrite, MemberId, StoredLog } from "../raft/types.ts";
 import type { Wal } from "../wal/wal.ts";
@@ -58,6 +59,7 @@ export class Replica {
   readonly replacement: Replacement;
   readonly watchable: WatchableStore;
   readonly waits: Waits;
+  readonly digests: DigestCheck;
   /** The peers that there is a link to. */
   readonly linked = new Set<MemberId>();
   leaderChanges = 0;
@@ -69,7 +71,6 @@ export class Replica {
   readonly #leaseDuties: LeaseDuties;
   readonly #intake: Intake;
   readonly #invitations: Invitations;
-  readonly #digests: DigestCheck;
   readonly #outbox = new Map<MemberId, PeerMessage[]>();
   readonly #stopped = deferred();
   #isTurnDue = false;
@@ -102,7 +103,7 @@ export class Replica {
     this.proposer = new Proposer(session, clock, requestTimeoutMs(options));
     this.barrier = new ReadBarrier(session, clock, requestTimeoutMs(options));
     this.waits = new Waits(clock);
-    this.watchable = new WatchableStore({ clock, onDamage: (error) => this.onDamage(error) });
+    this.watchable = new WatchableStore({ clock, onDamage: (error) => this.#onDamageSoon(error) });
     this.applier = new Applier(
       {
         clock,
@@ -110,7 +111,7 @@ export class Replica {
         headers: this.headers,
         proposer: this.proposer,
         notifyWatchers: () => this.watchable.notify(),
-        onApplied: (index, digest, isNew) => this.#digests.record(index, digest, isNew),
+        onApplied: (index, digest, isNew) => this.digests.record(index, digest, isNew),
         flush: (current, at) => this.#flush(current, at),
         wake,
       },
@@ -137,7 +138,7 @@ export class Replica {
       reconfigure: (change) => this.#reconfigure(change),
     });
     this.#invitations = new Invitations(raft, send);
-    this.#digests = new DigestCheck({
+    this.digests = new DigestCheck({
       raft,
       applier,
       replacement: this.replacement,
@@ -181,13 +182,12 @@ export class Replica {
       case "stateFetched":
         return this.#invitations.close(from, message.ok);
       case "askDigest":
-        return this.#digests.onQuestion(from, message.index);
+        return this.digests.onQuestion(from, message.index);
       case "digest":
-        return this.#digests.onAnswer(from, message.index, message.digest);
+        return this.digests.onAnswer(from, message.index, message.digest);
       case "append":
         if (message.term >= this.raft.term) this.#leaseClock.noteContact(message.term, false);
-        // To the leader this looks like a lossy link, so it slows down.
-        return this.raft.step(from, this.#isSwamped ? { ...message, entries: [] } : message);
+        return this.raft.step(from, this.#throttled(message));
       case "campaignNow":
         this.#leaseClock.noteHandOver(message.term);
         return this.raft.step(from, message);
@@ -217,6 +217,14 @@ export class Replica {
   /** Damage was met in the current state. */
   onDamage(error: DamageError): void {
     if (this.applier.state !== undefined) this.replacement.repair(error);
+  }
+
+  /** Watchers are served from within an entry, and the state cannot be taken from under that. */
+  #onDamageSoon(error: DamageError): void {
+    const { state } = this.applier;
+    this.environment.clock.soon(() => {
+      if (!this.isStopped && state === this.applier.state) this.onDamage(error);
+    });
   }
 
   /** Stops at once, and touches the disk no more. */
@@ -252,7 +260,7 @@ export class Replica {
       this.proposer.checkDeadlines();
       this.barrier.checkDeadlines();
       this.#invitations.repeat();
-      this.#digests.tick();
+      this.digests.tick();
     }
     if (this.#ticks % SESSION_SWEEP_TICKS === 0) this.#sweepSessions();
     this.wake();
@@ -346,6 +354,15 @@ export class Replica {
 
   get #isSwamped(): boolean {
     return this.applier.unappliedBytes > this.options.sizes.maxUnappliedBytes;
+  }
+
+  /**
+   * To the leader this looks like a lossy link, so it slows down. One that knows of fewer commits
+   * than we do is spared: our repair may be waiting for it to commit them again.
+   */
+  #throttled(append: Append): Append {
+    const mustWait = this.#isSwamped && append.commitIndex >= this.raft.commitIndex;
+    return mustWait ? { ...append, entries: [] } : append;
   }
 
   #reconfigure(change: RosterChange): Configuration | undefined {

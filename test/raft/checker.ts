@@ -154,6 +154,7 @@ export class RaftChecker {
     const voters = ruledAlone(raft) ? [raft.id] : raft.configuration.voters;
     const holders = voters.filter((id) => onDisk(this.runs.get(id)?.disk, newest));
     const old = newest.index <= this.commitIndex;
+    rule(run, old || newest.term === raft.term || ruledAlone(raft), "a commit is of its own term");
     rule(run, old || holders.length > voters.length / 2, "a commit is durable on a majority");
     for (const entry of log.between(Math.max(run.commitIndex, log.base.index), raft.commitIndex)) {
       // Late acknowledgements can let a deposed leader commit what its successor already has.
@@ -254,6 +255,8 @@ export class RaftChecker {
   private stored(run: Run, disk: StoredLog, added: readonly EntryId[]): void {
     const { term, votedFor } = disk.ballot;
     rule(run, term >= run.disk.ballot.term, "the durable term never falls");
+    const earlierVote = term === run.disk.ballot.term ? run.disk.ballot.votedFor : undefined;
+    rule(run, (earlierVote ?? votedFor) === votedFor, "a durable vote is never forgotten");
     if (votedFor !== undefined) this.voted(run, term, votedFor);
     for (const entry of added) this.everDurable.add(`${run.raft.id}/${entry.index}/${entry.term}`);
     run.disk = disk;

@@ -52,28 +52,32 @@ test("a crash at any step of a snapshot install leaves the old state or the new"
   expect([...restartedWith]).toEqual(["old", "new", "no crash"]);
 });
 
-scenario("a second snapshot may be offered during one", {}, async (cluster, first, slow, second) => {
-  cluster.isolate(slow);
-  await fill(cluster, first, "one");
-  slow.home.maxLatencyMs = 150;
-  let isCopying = false;
-  slow.home.onStep = (step) => (isCopying ||= step === "write");
-  await cluster.sleep(300);
-  cluster.network.heal();
-  await cluster.until("the first copy to begin", () => isCopying);
+scenario(
+  "a second snapshot may be offered during one",
+  {},
+  async (cluster, first, slow, second) => {
+    cluster.isolate(slow);
+    await fill(cluster, first, "one");
+    slow.home.maxLatencyMs = 150;
+    let isCopying = false;
+    slow.home.onStep = (step) => (isCopying ||= step === "write");
+    await cluster.sleep(300);
+    cluster.network.heal();
+    await cluster.until("the first copy to begin", () => isCopying);
 
-  await cluster.ask(first, "MoveLeader", { targetID: second.id });
-  let offers = 0;
-  cluster.network.intercept = (from, _, frame) => {
-    if (from === second.url && carries(frame, ({ kind }) => kind === "fetchState")) offers++;
-    return undefined;
-  };
-  await fill(cluster, second, "two");
-  await cluster.until("the second offer", () => offers > 0);
-  expect(timesOf(cluster, INSTALLED)).toBe(0);
-  await settle(cluster);
-  expect(await get(cluster, slow, "k9", true)).toBe("two");
-});
+    await cluster.ask(first, "MoveLeader", { targetID: second.id });
+    let offers = 0;
+    cluster.network.intercept = (from, _, frame) => {
+      if (from === second.url && carries(frame, ({ kind }) => kind === "fetchState")) offers++;
+      return undefined;
+    };
+    await fill(cluster, second, "two");
+    await cluster.until("the second offer", () => offers > 0);
+    expect(timesOf(cluster, INSTALLED)).toBe(0);
+    await settle(cluster);
+    expect(await get(cluster, slow, "k9", true)).toBe("two");
+  },
+);
 
 scenario("a full disk stops a member, and loses nothing", { size: 1 }, async (cluster, only) => {
   await put(cluster, only, "key", "kept");

@@ -20,26 +20,30 @@ scenario("a leader that was paused serves no stale read", ROOMY, async (cluster,
   expect(await read).toBe("new");
 });
 
-scenario("late replies to old heartbeats confirm no new read", ROOMY, async (cluster, old, other) => {
-  await put(cluster, old, "key", "old");
-  const releaseAtMs = cluster.clock.now() + 2000;
-  cluster.network.intercept = (_, to) =>
-    to === old.url ? Math.max(1, releaseAtMs - cluster.clock.now()) : undefined;
-  const earlier = get(cluster, old, "key");
-  await cluster.sleep(ELECTION_MS / 2);
-  const { process } = old.run!;
-  process.pause();
-  await put(cluster, other, "key", "new");
+scenario(
+  "late replies to old heartbeats confirm no new read",
+  ROOMY,
+  async (cluster, old, other) => {
+    await put(cluster, old, "key", "old");
+    const releaseAtMs = cluster.clock.now() + 2000;
+    cluster.network.intercept = (_, to) =>
+      to === old.url ? Math.max(1, releaseAtMs - cluster.clock.now()) : undefined;
+    const earlier = get(cluster, old, "key");
+    await cluster.sleep(ELECTION_MS / 2);
+    const { process } = old.run!;
+    process.pause();
+    await put(cluster, other, "key", "new");
 
-  // It wakes up just before the replies come, still thinking that it leads.
-  await cluster.sleep(releaseAtMs - cluster.clock.now() - 10);
-  const later = get(cluster, old, "key");
-  process.resume();
-  await cluster.sleep(5);
-  expect(old.member.replica.raft.isLeader).toBe(true);
-  expect(await later).toBe("new");
-  await earlier;
-});
+    // It wakes up just before the replies come, still thinking that it leads.
+    await cluster.sleep(releaseAtMs - cluster.clock.now() - 10);
+    const later = get(cluster, old, "key");
+    process.resume();
+    await cluster.sleep(5);
+    expect(old.member.replica.raft.isLeader).toBe(true);
+    expect(await later).toBe("new");
+    await earlier;
+  },
+);
 
 scenario("reads wait for a new leader's first commit", ROOMY, async (cluster, old, ...others) => {
   await put(cluster, old, "key", "value");
@@ -83,17 +87,23 @@ scenario("an expiry that is dropped is proposed again", ROOMY, async (cluster, l
   expect(await get(cluster, leader, "key")).toBeUndefined();
 });
 
-scenario("restarts do not keep a lease alive", { size: 1 }, async (cluster, only) => {
-  const { ID } = await cluster.ask(only, "LeaseGrant", { TTL: 12 });
-  await put(cluster, only, "key", "leased", ID);
-  const restartAfter = async (ms: number) => {
-    await cluster.sleep(ms);
-    only.kill();
-    only.start();
-    await settle(cluster);
-  };
-  for (let i = 0; i < 3; i++) await restartAfter(3900);
-  expect(await get(cluster, only, "key")).toBe("leased");
-  for (let i = 0; i < 6; i++) await restartAfter(3900);
-  expect(await get(cluster, only, "key")).toBeUndefined();
-});
+scenario(
+  "restarts and changes of leader do not keep a lease alive",
+  { ...ROOMY, seeds: 1 },
+  async (cluster, first, ...others) => {
+    const { ID } = await cluster.ask(first, "LeaseGrant", { TTL: 12 });
+    await put(cluster, first, "key", "leased", ID);
+    // Each member restarts every 9 s, and leads for the last 3 of them.
+    const inTurn = [first, ...others];
+    const values = [];
+    for (let turn = 0; turn < 10; turn++) {
+      const [leader, next] = [inTurn[turn % 3]!, inTurn[(turn + 1) % 3]!];
+      await cluster.sleep(3000);
+      await cluster.ask(leader, "MoveLeader", { targetID: next.id });
+      leader.kill();
+      leader.start();
+      values.push(await get(cluster, next, "key"));
+    }
+    expect([values[2], values[9]]).toEqual(["leased", undefined]);
+  },
+);

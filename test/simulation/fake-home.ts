@@ -111,11 +111,10 @@ export class FakeHome {
     for (const key of records.keys()) this.flipIn(records, key);
   }
 
-  /** Undoes one recent batch, and keeps those after it. */
-  dropBatch(): void {
+  /** Undoes one of the last three batches, and keeps those after it. */
+  dropBatch(fromLast = 2): void {
     const records = this.taint();
-    const position = this.random.below(this.earlier.length);
-    const [before = records, after = new Map(records)] = this.earlier.slice(position);
+    const [before = records, after = new Map(records)] = this.earlier.slice(-fromLast);
     for (const key of new Set([...before.keys(), ...after.keys()])) {
       if (records.get(key) !== after.get(key)) continue;
       if (before.has(key)) records.set(key, before.get(key)!);

@@ -3,6 +3,8 @@ import { Violation } from "../history/history.ts";
 import type { Cluster } from "./cluster.ts";
 import type { Machine } from "./machine.ts";
 
+export const stateOf = (machine?: Machine) => machine?.run?.member?.replica.applier.state;
+
 /** Every member follows one leader, has applied its whole log to equal states, and waits for nothing. */
 export function isSettled(cluster: Cluster): boolean {
   const lead = cluster.leader?.member.replica;
@@ -27,8 +29,7 @@ export async function settle(cluster: Cluster): Promise<Machine> {
 }
 
 export async function outliveLeases(cluster: Cluster): Promise<void> {
-  const leasesOf = (machine?: Machine) => machine?.member.replica.applier.state?.leases.all.size;
-  await cluster.until("every lease to end", () => leasesOf(cluster.leader) === 0);
+  await cluster.until("every lease to end", () => stateOf(cluster.leader)?.leases.all.size === 0);
 }
 
 /** Small mishaps must cost a calm cluster nothing. It needs three voters. */

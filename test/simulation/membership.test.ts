@@ -4,36 +4,44 @@ import { Workload } from "../history/workload.ts";
 import { settle } from "./liveness.ts";
 import { fill, get, INSTALLED, join, put, scenario, timesOf } from "./scenario.ts";
 
-scenario("one member grows to five and back under load", { size: 1 }, async (cluster, first) => {
-  const workload = new Workload(cluster.clients, cluster.random);
-  workload.start();
-  await cluster.sleep(200);
-  for (const isLearner of [false, true, false, true]) {
-    const { id } = await join(cluster, first, isLearner);
+scenario(
+  "one member grows to five and back under load",
+  { size: 1, marginBytes: 5000 },
+  async (cluster, first) => {
+    const workload = new Workload(cluster.clients, cluster.random);
+    workload.start();
     await cluster.sleep(200);
-    if (isLearner) await cluster.ask(first, "MemberPromote", { ID: id });
-  }
-  expect(cluster.voters).toHaveLength(5);
-  const last = cluster.machines.at(-1)!;
-  for (const machine of cluster.machines.slice(0, -1)) {
-    await cluster.ask(last, "MemberRemove", { ID: machine.id });
-    await cluster.until("it to leave", () => machine.isRetired);
-    expect(machine.lastWords).toContain("was removed from the cluster");
-  }
-  await workload.finish();
-  expect(cluster.voters).toEqual([last]);
-  checkHistory(workload.history);
-});
+    for (const isLearner of [false, true, false, true]) {
+      const { id } = await join(cluster, first, isLearner);
+      await cluster.sleep(200);
+      if (isLearner) await cluster.ask(first, "MemberPromote", { ID: id });
+    }
+    expect(cluster.voters).toHaveLength(5);
+    const last = cluster.machines.at(-1)!;
+    for (const machine of cluster.machines.slice(0, -1)) {
+      await cluster.ask(last, "MemberRemove", { ID: machine.id });
+      await cluster.until("it to leave", () => machine.isRetired);
+      expect(machine.lastWords).toContain("was removed from the cluster");
+    }
+    await workload.finish();
+    expect(cluster.voters).toEqual([last]);
+    checkHistory(workload.history);
+  },
+);
 
-scenario("a second member can join after the first restarts", { size: 1 }, async (cluster, first) => {
-  await put(cluster, first, "key", "value");
-  const second = cluster.addMachine();
-  await cluster.ask(first, "MemberAdd", { peerURLs: [second.url] });
-  first.losePower();
-  for (const machine of [first, second]) machine.start();
-  await settle(cluster);
-  expect(await get(cluster, second, "key")).toBe("value");
-});
+scenario(
+  "a second member can join after the first restarts",
+  { size: 1 },
+  async (cluster, first) => {
+    await put(cluster, first, "key", "value");
+    const second = cluster.addMachine();
+    await cluster.ask(first, "MemberAdd", { peerURLs: [second.url] });
+    first.losePower();
+    for (const machine of [first, second]) machine.start();
+    await settle(cluster);
+    expect(await get(cluster, second, "key")).toBe("value");
+  },
+);
 
 scenario(
   "a member takes a snapshot from a leader that joined while it was away",

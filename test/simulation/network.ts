@@ -170,7 +170,7 @@ export class Port implements PeerNetwork {
     if (ends.length === 1) this.host!.onConnected(peer);
   }
 
-  private receive(end: End, frame: Buffer): void {
+  receive(end: End, frame: Buffer): void {
     if (end.peer === undefined) return this.hangUp(end);
     try {
       this.framesReceived++;

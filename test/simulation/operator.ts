@@ -1,5 +1,7 @@
 // What a careful operator does to a cluster. Any request may fail, or take effect much later.
+import { AlarmAction } from "../../src/wire/messages.ts";
 import type { Cluster } from "./cluster.ts";
+import { isSettled, stateOf } from "./liveness.ts";
 import type { Machine } from "./machine.ts";
 
 const MAX_MEMBERS = 5;
@@ -27,6 +29,17 @@ export class Operator {
   /** A member whose log is lost can only be removed. */
   async removeRetired(): Promise<void> {
     for (const machine of this.cluster.members) if (machine.isRetired) await this.remove(machine);
+  }
+
+  /** The alarm goes up if no majority can say who is right. This operator happens to know. */
+  async answerAlarm(): Promise<void> {
+    const { cluster } = this;
+    const [alarm] = stateOf(cluster.leader)?.alarms.list() ?? [];
+    if (!alarm) return;
+    const culprit = cluster.voters.find((it) => stateOf(it)?.backend.table("stray").get("row"));
+    if (culprit && !isSettled(cluster)) return this.remove(culprit);
+    const request = { ...alarm, action: AlarmAction.DEACTIVATE };
+    await this.attempt("disarming", cluster.ask(this.anyVoter(), "Alarm", request, TIMEOUT_MS));
   }
 
   isCasualty(machine: Machine): boolean {

@@ -53,33 +53,37 @@ for (const isCompacted of [false, true]) {
 }
 
 scenario(
-  "a damaged member with a backlog still helps its only peer to commit",
-  { size: 2, maxUnappliedBytes: 0, marginBytes: 100_000, flushBytes: 100_000 },
+  "a damaged member with a backlog lets its only peer commit what the repair needs",
+  { size: 2, maxUnappliedBytes: 0, marginBytes: 100_000 },
   async (cluster, leader, victim) => {
-    await fill(cluster, leader, "value");
-    // The victim will restart with a later commit index than its peer.
-    const { raft } = victim.member.replica;
-    leader.disk.beforeStep = () => {};
-    cluster.network.cut(victim.url, leader.url);
-    cluster.network.heal();
-    await put(cluster, leader, "last");
-    await cluster.until("the commit", () => raft.commitIndex === raft.lastIndex);
-    victim.home.isTainted = true;
-    leader.kill();
-    victim.member.replica.onDamage(new Error("damage") as never);
+    await fill(cluster, leader, "old");
+    await cluster.sleep(50);
+    victim.home.flipBits();
+    leader.home.maxLatencyMs = 1e6;
+    const put = { key: Buffer.from("k0"), value: Buffer.from("new"), prevKv: true };
+    const write = cluster.ask(victim, "Put", put);
+    await cluster.until("the damage to be met", () => timesOf(cluster, DAMAGED));
+    // It forgets that the put is committed.
+    leader.losePower();
+    leader.home.maxLatencyMs = 1;
     leader.start();
+    await expect(write).rejects.toThrow("timed out");
     await settle(cluster);
-    expect(await get(cluster, victim, "k9")).toBe("value");
+    expect(await get(cluster, victim, "k0")).toBe("new");
   },
 );
 
-scenario("a lone member with damage stops, and says what to do", { size: 1 }, async (cluster, only) => {
-  await fill(cluster, only, "value");
-  only.home.flipBits();
-  await expect(get(cluster, only, "k0")).rejects.toThrow();
-  await cluster.until("it to stop", () => only.isRetired);
-  expect(only.lastWords).toMatch(/\/fake\/state is damaged.*quorate snapshot restore/);
-});
+scenario(
+  "a lone member with damage stops, and says what to do",
+  { size: 1 },
+  async (cluster, only) => {
+    await fill(cluster, only, "value");
+    only.home.flipBits();
+    await expect(get(cluster, only, "k0")).rejects.toThrow();
+    await cluster.until("it to stop", () => only.isRetired);
+    expect(only.lastWords).toMatch(/\/fake\/state is damaged.*quorate snapshot restore/);
+  },
+);
 
 function diverge(cluster: Cluster, { member }: Machine): void {
   const { store } = member.replica.applier.state!;
@@ -101,7 +105,7 @@ for (const [position, who] of ["leader", "follower"].entries()) {
   });
 }
 
-scenario("a state that differs is never sent as a snapshot", {}, async (cluster, leader, behind) => {
+scenario("a disputed state is not sent as a snapshot", {}, async (cluster, leader, behind) => {
   behind.kill();
   await fill(cluster, leader, "right");
   diverge(cluster, leader);
@@ -109,9 +113,8 @@ scenario("a state that differs is never sent as a snapshot", {}, async (cluster,
   await cluster.sleep(1000);
   behind.start();
   await cluster.sleep(5000);
-  for (const machine of cluster.machines) {
-    expect(await get(cluster, machine, "k0").catch(() => "refused")).not.toBe("wrong");
-  }
+  expect([timesOf(cluster, INSTALLED), timesOf(cluster, DAMAGED)]).toEqual([0, 0]);
+  await expect(get(cluster, leader, "k0")).rejects.toThrow("corrupt cluster");
 });
 
 scenario("with no majority, the alarm is raised", { size: 2 }, async (cluster, first, second) => {

@@ -11,7 +11,7 @@ import { type History, isUnknown } from "../history/history.ts";
 import { Workload } from "../history/workload.ts";
 import { Random } from "../support/random.ts";
 import { Cluster, PATIENCE_MS } from "./cluster.ts";
-import { checkComposure, isSettled, outliveLeases, settle } from "./liveness.ts";
+import { checkComposure, isSettled, outliveLeases, settle, stateOf } from "./liveness.ts";
 import { drawSettings } from "./settings.ts";
 import { Storm } from "./storm.ts";
 
@@ -68,10 +68,18 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
 
 /** Members that have lost their logs are removed, and all others must come back by themselves. */
 async function recover(cluster: Cluster, { operator }: Storm): Promise<void> {
-  let removing: Promise<unknown> | undefined;
+  let errand: Promise<unknown> | undefined;
+  const help = async () => {
+    await operator.removeRetired();
+    if (cluster.checks.mayDiverge) await operator.answerAlarm();
+    errand = undefined;
+  };
   await cluster.until("the cluster to recover", () => {
-    removing ??= operator.removeRetired().then(() => (removing = undefined));
-    return isSettled(cluster) && cluster.members.every(({ logFate }) => logFate === "sound");
+    if (errand) return false;
+    const isSound = cluster.members.every(({ logFate }) => logFate === "sound");
+    if (isSound && isSettled(cluster) && !stateOf(cluster.leader)?.alarms.list()[0]) return true;
+    errand = help();
+    return false;
   });
 }
 

@@ -117,9 +117,11 @@ export class Storm {
     "flipped bit in the state": (victim) =>
       this.canSpare(victim, 2) && this.whileDown(victim, () => victim.home.flipBit()),
     "flipped bits under a running member": (victim) =>
-      this.canSpare(victim, 2) && victim.home[this.cluster.random.pick(["flipBit", "flipBits"] as const)](),
+      this.canSpare(victim, 2) &&
+      victim.home[this.cluster.random.pick(["flipBit", "flipBits"] as const)](),
     "dropped batch": (victim) =>
-      this.canSpare(victim, 2) && this.whileDown(victim, () => victim.home.dropBatch()),
+      this.canSpare(victim, 2) &&
+      this.whileDown(victim, () => victim.home.dropBatch(this.cluster.random.between(1, 3))),
     "lost database": (victim) =>
       this.canSpare(victim, 2) && this.whileDown(victim, () => victim.home.loseDatabase()),
     "flipped bit in the log": (victim) =>
