@@ -152,7 +152,7 @@ export class Workload {
     }
     for (let renewals = random.below(5); renewals > 0 && this.isRunning; renewals--) {
       // Some renewals race with the expiry.
-      await this.doze(reply.ttl! * 1000 * random.pick([0.1, 0.3, 0.3, 0.98]));
+      await this.doze(reply.ttl! * 1000 * random.pick([0.1, 0.3, 0.995 + random.next() / 100]));
       const kind = random.pick(["renew", "renew", "renew", "timeToLive"] as const);
       await this.ask(client, { kind, lease });
     }
