@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { Code } from "../../../src/wire/errors.ts";
 import { SortTarget } from "../../../src/wire/messages.ts";
-import { sharedCluster } from "../../support/cluster.ts";
+import { sharedCluster, startCluster } from "../../support/cluster.ts";
 import { grant, keysByAge } from "../../support/leases.ts";
 import { bytes } from "../../support/rpc.ts";
 import type { Rpc } from "../../support/rpc.ts";
@@ -201,4 +201,31 @@ test("a member that is asked to stop takes its waiters' keys with it", async () 
   await expect(waiter.reply).rejects.toThrow("server stopped");
   await expect.poll(() => lineOf("stop", survivor)).toEqual([holder.key]);
   await followers[0]!.restart();
+});
+
+test("a cancelled call's key goes even if its user has been deleted meanwhile", async () => {
+  const rpc = (await startCluster({ size: 1, flags: ["--bcrypt-cost=4"] })).rpc();
+  const name = bytes("guarded");
+  await rpc.call("Lock", { name });
+  await rpc.call("RoleAdd", { name: "root" });
+  for (const user of ["root", "ann"]) {
+    await rpc.call("UserAdd", { name: user, password: "secret" });
+    await rpc.call("UserGrantRole", { user, role: "root" });
+  }
+  await rpc.call("AuthEnable", {});
+  const logIn = async (user: string) => {
+    const { token } = await rpc.call("Authenticate", { name: user, password: "secret" });
+    return { metadata: { token } };
+  };
+  const [root, ann] = [await logIn("root"), await logIn("ann")];
+  const line = { key: bytes("guarded/"), rangeEnd: bytes("guarded0") };
+  const length = async () => (await rpc.call("Range", line, root)).count;
+
+  const abort = new AbortController();
+  const waiting = rpc.call("Lock", { name }, { ...ann, signal: abort.signal });
+  await expect.poll(length).toBe(2n);
+  await rpc.call("UserDelete", { name: "ann" }, root);
+  abort.abort();
+  await expect(waiting).rejects.toThrow("Cancelled");
+  await expect.poll(length).toBe(1n);
 });
