@@ -30,6 +30,14 @@ export interface Responses {
   end(error?: EtcdError): void;
 }
 
+/** Sends a message that comes in parts, in the cheapest way that the transport offers. */
+export function sendOver(responses: Responses): (parts: readonly Buffer[]) => boolean {
+  return (parts) =>
+    parts.length === 1
+      ? responses.send(parts[0]!)
+      : (responses.sendParts?.(parts) ?? responses.send(Buffer.concat(parts)));
+}
+
 /** The server's side of a streaming call. */
 export interface Conversation {
   /** No requests arrive while the responses are backed up. A thrown `EtcdError` ends the call. */

@@ -8,6 +8,7 @@ import type { EtcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
 import type { KeyRange } from "../wire/keys.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
+import { sendOver } from "./service.ts";
 import type { Call, Conversation, Responses, StreamHandler } from "./service.ts";
 
 export interface WatchAccess {
@@ -28,10 +29,7 @@ export interface WatchDependencies {
 
 export function watchHandler({ watchable, access, ...options }: WatchDependencies): StreamHandler {
   const open = (responses: Responses, call: Call): Conversation => {
-    const send = (parts: readonly Buffer[]): boolean =>
-      parts.length === 1
-        ? responses.send(parts[0]!)
-        : (responses.sendParts?.(parts) ?? responses.send(Buffer.concat(parts)));
+    const send = sendOver(responses);
     const objectTo = (range: KeyRange): EtcdError | undefined =>
       call.refusal ?? objectToWatching(range, call, access);
     const stream = new WatchStream({ ...options, source: watchable, send, objectTo });

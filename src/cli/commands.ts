@@ -17,6 +17,10 @@ type Entries = Readonly<Record<string, Entry>>;
 
 /** An entry with `commands` of its own gives two words, as in `snapshot restore`. */
 const commands: Entries = {
+  "grpc-proxy": {
+    summary: "Stand between clients and a cluster, and merge their watches",
+    commands: { start: { summary: "Run the proxy", load: () => import("./grpc-proxy.ts") } },
+  },
   cluster: {
     summary: "Run three members on this machine",
     load: () => import("../../cluster/command.ts"),

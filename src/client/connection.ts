@@ -73,7 +73,7 @@ export class Connection {
     }
     this.#urls = parseEndpoints(endpoints, tls !== undefined);
     // A bad key or certificate throws here, and not at every dial.
-    const secure = tls && { secureContext: createSecureContext(tls), ...tls };
+    const secure = tls && { ...tls, secureContext: tls.secureContext ?? createSecureContext(tls) };
     this.#linkOptions = { tls: secure, silenceMs };
     this.#timeoutMs = timeoutMs;
     this.identity = auth

@@ -183,7 +183,7 @@ export class WatchCall<Owner> {
 }
 
 /** The releases from which Kubernetes, too, relies on requested progress. */
-function ordersProgress(version: string): boolean {
+export function ordersProgress(version: string): boolean {
   const [major = 0, minor = 0, patch = 0] = version.split(".").map((part) => parseInt(part));
   if (major !== 3) return major > 3;
   return minor > 5 || (minor === 5 && patch >= 13) || (minor === 4 && patch >= 31);

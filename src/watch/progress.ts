@@ -103,10 +103,11 @@ export class Progress {
     const { clock, progressIntervalMs, random } = this.#options;
     // The jitter keeps streams that opened together from reporting together.
     const delayMs = progressIntervalMs * (1 + random() / 10);
-    this.#cancelTimer = clock.after(delayMs, () => this.#endInterval());
+    this.#cancelTimer = clock.after(delayMs, () => this.endInterval());
   }
 
-  #endInterval(): void {
+  endInterval(): void {
+    this.#cancelTimer?.();
     this.#cancelTimer = undefined;
     if (this.#periodic.size === 0) return;
     this.#startInterval();

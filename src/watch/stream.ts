@@ -32,6 +32,10 @@ export interface StreamOptions extends ProgressOptions {
   readonly objectTo?: (range: KeyRange) => EtcdError | undefined;
 }
 
+export function watchedRange({ key, rangeEnd }: WatchCreateRequest): KeyRange {
+  return toRange(key.length > 0 ? key : Buffer.of(0), rangeEnd);
+}
+
 export class WatchStream implements WatcherHome {
   readonly outbox: Outbox;
   readonly fragmentBytes: number;
@@ -48,6 +52,12 @@ export class WatchStream implements WatcherHome {
     this.outbox = new Outbox(options.send, options.headers);
     this.fragmentBytes = options.maxRequestBytes + GRPC_OVERHEAD_BYTES;
     this.#progress = new Progress(options, this.outbox, this.#watchers);
+  }
+
+  /** The range of one of its watchers, if it has any. */
+  get someRange(): KeyRange | undefined {
+    const [watcher] = this.#watchers.values();
+    return watcher?.range;
   }
 
   onRequest(bytes: Buffer): void {
@@ -74,6 +84,11 @@ export class WatchStream implements WatcherHome {
     this.#progress.close();
     for (const watcher of this.#watchers.values()) watcher.isCanceled = true;
     void perform(this.#removeAll(), this.#options.clock);
+  }
+
+  /** Sends the periodic progress notices now. A proxy keeps step with its cluster this way. */
+  endProgressInterval(): void {
+    this.#progress.endInterval();
   }
 
   /** Asks `objectTo` again about every watcher, and ends those that it now objects to. */
@@ -115,7 +130,7 @@ export class WatchStream implements WatcherHome {
   }
 
   #create(request: WatchCreateRequest, revision: number): void {
-    const range = toRange(request.key.length > 0 ? request.key : Buffer.of(0), request.rangeEnd);
+    const range = watchedRange(request);
     const cancelReason = this.#refusal(request, range);
     if (cancelReason !== undefined) {
       const watchId = NO_WATCH_ID;

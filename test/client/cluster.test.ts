@@ -1,8 +1,3 @@
-import { QUORATE } from "../support/cluster.ts";
-import { clientScenarios } from "./scenarios.ts";
+import { QUORATE_SERVER, clientScenarios } from "./scenarios.ts";
 
-clientScenarios({
-  command: QUORATE,
-  progressFlag: "--watch-progress-notify-interval=200ms",
-  ordersProgress: true,
-});
+clientScenarios(QUORATE_SERVER);

@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { PermissionType, UnknownOutcomeError, isEtcdError } from "../../src/client/index.ts";
 import type { Client } from "../../src/client/index.ts";
-import { sharedCluster, startCluster } from "../support/cluster.ts";
+import { ETCD, QUORATE, sharedCluster, startCluster } from "../support/cluster.ts";
 import { kvScenarios } from "./kv-scenarios.ts";
 import { leaseScenarios } from "./lease-scenarios.ts";
 import { Relay } from "./relay.ts";
@@ -15,6 +15,19 @@ export interface Server {
   readonly progressFlag: string;
   readonly ordersProgress: boolean;
 }
+
+export const QUORATE_SERVER: Server = {
+  command: QUORATE,
+  progressFlag: "--watch-progress-notify-interval=200ms",
+  ordersProgress: true,
+};
+
+/** Debian's, which is 3.4.23. */
+export const ETCD_SERVER: Server = {
+  command: ETCD,
+  progressFlag: "--experimental-watch-progress-notify-interval=200ms",
+  ordersProgress: false,
+};
 
 export const ROOT = { username: "root", password: "secret" };
 export const APP = { username: "app", password: "secret" };

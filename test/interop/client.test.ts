@@ -1,8 +1,3 @@
-import { clientScenarios } from "../client/scenarios.ts";
-import { ETCD } from "../support/cluster.ts";
+import { ETCD_SERVER, clientScenarios } from "../client/scenarios.ts";
 
-clientScenarios({
-  command: ETCD,
-  progressFlag: "--experimental-watch-progress-notify-interval=200ms",
-  ordersProgress: false,
-});
+clientScenarios(ETCD_SERVER);

@@ -12,14 +12,14 @@ import { Rpc } from "../support/rpc.ts";
 const MB = 1_000_000;
 const ELECTION_MS = 1000;
 
-const under = (prefix: string) => rangeFields(prefixRange(prefix));
-const revisionsIn = (responses: WatchResponse[]) =>
+export const under = (prefix: string) => rangeFields(prefixRange(prefix));
+export const revisionsIn = (responses: WatchResponse[]) =>
   responses.flatMap(({ events }) => events.map(({ kv }) => kv!.modRevision));
-const reaches = (revision: bigint | undefined) => (response: WatchResponse) =>
+export const reaches = (revision: bigint | undefined) => (response: WatchResponse) =>
   response.events.at(-1)?.kv?.modRevision === revision;
 
 /** A Watch call on a connection of its own. Like most clients, it takes 4 MiB at a time. */
-function openStream(url: string, metadata: Record<string, string>) {
+export function openStream(url: string, metadata: Record<string, string> = {}) {
   const rpc = new Rpc(url);
   const stream = rpc.stream("Watch", { metadata });
   onTestFinished(() => {

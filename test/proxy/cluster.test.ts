@@ -1,0 +1,4 @@
+import { QUORATE_SERVER } from "../client/scenarios.ts";
+import { proxyScenarios } from "./scenarios.ts";
+
+proxyScenarios(QUORATE_SERVER);
