@@ -11,19 +11,24 @@ export function isFree(port: number): Promise<boolean> {
   });
 }
 
-/**
- * A port that stays ours until this process ends, even while its member is down. It is below the
- * range that the kernel hands out, and other launchers see it as taken by the UDP port of the
- * same number.
- */
+/** A free port below the range that the kernel hands out, so that a restart gets it back. */
 export async function reservePort(): Promise<number> {
   for (;;) {
     const port = randomInt(10_000, 32_000);
-    const claim = createSocket("udp4").unref();
-    const isClaimed = await new Promise<boolean>((resolve) => {
-      claim.once("error", () => resolve(false)).bind(port, LOOPBACK, () => resolve(true));
-    });
-    if (isClaimed && (await isFree(port))) return port;
-    claim.close();
+    if (await claimPort(port)) return port;
   }
+}
+
+/**
+ * Keeps a free port ours until this process ends, even while its member is down. Other launchers
+ * see it as taken by the UDP port of the same number.
+ */
+export async function claimPort(port: number): Promise<boolean> {
+  const claim = createSocket("udp4").unref();
+  const isClaimed = await new Promise<boolean>((resolve) => {
+    claim.once("error", () => resolve(false)).bind(port, LOOPBACK, () => resolve(true));
+  });
+  if (isClaimed && (await isFree(port))) return true;
+  claim.close();
+  return false;
 }

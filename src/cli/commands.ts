@@ -3,6 +3,7 @@
 import { createRequire } from "node:module";
 import yargs from "yargs";
 import type { Argv } from "yargs";
+import { ETCD_VERSION } from "../api/context.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import type { Command } from "./command.ts";
 import { quote } from "./flags.ts";
@@ -26,8 +27,6 @@ const commands: Entries = {
     load: () => import("../../cluster/command.ts"),
   },
 };
-
-const ETCD_VERSION = "3.7.1";
 
 export async function runCommand(args: readonly string[]): Promise<void> {
   const { version } = createRequire(import.meta.url)("quorate/package.json") as { version: string };

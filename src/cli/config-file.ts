@@ -43,11 +43,10 @@ export function readConfigFile(table: FlagTable, file: string): Settings {
 
 function parseYaml(file: string): unknown {
   try {
+    // The parser misses a bare CR, so a leading comment would swallow the whole file.
+    const content = readFileSync(file, "utf8").replace(/\r\n?/g, "\n");
     // Scalars stay text, so that each flag's format reads them: a name of 007 is not the number 7.
-    const document = parseDocument(readFileSync(file, "utf8"), {
-      schema: "failsafe",
-      customTags: ["null"],
-    });
+    const document = parseDocument(content, { schema: "failsafe", customTags: ["null"] });
     if (document.errors[0] !== undefined) throw document.errors[0];
     return document.toJS();
   } catch (error) {

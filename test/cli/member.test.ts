@@ -1,0 +1,101 @@
+// The executable, as an operator meets it. No other test file may use etcd's default ports.
+import { chmodSync, existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { reservePort } from "../../cluster/ports.ts";
+import { QUORATE, sharedCluster, startCluster, tempFolder } from "../support/cluster.ts";
+import { Daemon } from "../support/daemon.ts";
+import { run, runQuorate } from "../support/programs.ts";
+import { Rpc } from "../support/rpc.ts";
+
+/** It dials only once the member has said that the port is its own. */
+async function serving(daemon: Daemon, url: string) {
+  await expect.poll(() => daemon.output).toContain("serving clients");
+  const rpc = new Rpc(url);
+  onTestFinished(() => rpc.close());
+  return rpc;
+}
+
+test("with no flags it serves on etcd's ports, logs JSON, and keeps its data", async () => {
+  const cwd = tempFolder();
+  const first = new Daemon(QUORATE, { cwd });
+  await (await serving(first, "http://127.0.0.1:2379")).put("greeting", "hello");
+  await first.stop("SIGTERM");
+  expect(await first.exited).toBe(0);
+  expect(existsSync(join(cwd, "default.etcd/wal"))).toBe(true);
+  for (const line of first.lines) {
+    expect(JSON.parse(line)).toMatchObject({ level: "info", ts: expect.any(String) });
+  }
+
+  const second = new Daemon(QUORATE, { cwd });
+  expect(await (await serving(second, "http://127.0.0.1:2379")).get("greeting")).toBe("hello");
+  await second.stop("SIGINT");
+  expect(await second.exited).toBe(0);
+});
+
+test("a restart needs no bootstrap flags, and takes the variables of a systemd unit", async () => {
+  const cluster = await startCluster({ size: 2 });
+  const member = cluster.members[0]!;
+  await member.stop();
+  const env = {
+    ETCD_NAME: member.name,
+    ETCD_DATA_DIR: member.dataDir,
+    ETCD_LISTEN_CLIENT_URLS: member.clientUrl,
+    ETCD_LISTEN_PEER_URLS: member.listenPeerUrl,
+  };
+  const rpc = await serving(new Daemon(QUORATE, { env }), member.clientUrl);
+  await rpc.put("greeting", "hello");
+  expect(await cluster.rpc(cluster.members[1]).get("greeting")).toBe("hello");
+});
+
+describe("a first mistake gets one line", () => {
+  const cluster = sharedCluster({ size: 1 });
+  const freeUrl = async () => `http://127.0.0.1:${await reservePort()}`;
+
+  async function expectRefusal(flags: string[], pattern: RegExp, command = QUORATE) {
+    const { code, stderr } = await run([
+      ...command,
+      "--log-level=warn",
+      `--data-dir=${tempFolder()}`,
+      `--listen-client-urls=${await freeUrl()}`,
+      `--listen-peer-urls=${await freeUrl()}`,
+      ...flags,
+    ]);
+    expect(stderr.split("\n")).toEqual([expect.stringMatching(pattern), ""]);
+    expect(code).toBe(1);
+  }
+
+  test.each(["client", "peer", "metrics"])("a %s port in use", (kind) => {
+    const { clientUrl, address } = cluster.members[0]!;
+    return expectRefusal([`--listen-${kind}-urls=${clientUrl}`], RegExp(`${address}.* in use`));
+  });
+
+  test("a data folder in use", () =>
+    expectRefusal([`--data-dir=${cluster.members[0]!.dataDir}`], /in use by another process/));
+
+  test("a read-only data folder", () => {
+    const folder = join(tempFolder(), "data");
+    mkdirSync(folder);
+    chmodSync(folder, 0o500);
+    // Root may write anywhere, unless it gives that right up.
+    const asUser = process.getuid?.() === 0 ? ["setpriv", "--bounding-set=-dac_override"] : [];
+    return expectRefusal([`--data-dir=${folder}`], /make it writable/, [...asUser, ...QUORATE]);
+  });
+
+  test("a name missing from --initial-cluster", async () =>
+    expectRefusal([`--initial-cluster=a=${await freeUrl()}`], /no member named "default"/));
+
+  test("a mistyped command", async () => {
+    expect(await runQuorate(["clutser"])).toMatchObject({
+      code: 1,
+      stderr: 'quorate: "clutser" is not a command; see --help\n',
+    });
+  });
+});
+
+test("--version and --help answer, with one dash too", async () => {
+  expect((await runQuorate(["-version"])).stdout).toMatch(/^quorate Version: .*\netcd Version: 3/);
+  const { stdout } = await runQuorate(["--help"]);
+  expect(stdout).toMatch(/quorate cluster[^]*Member:[^]*--data-dir/);
+  expect(stdout).not.toContain("--snapshot-count");
+});
