@@ -33,13 +33,18 @@ export function watchHandler({ watchable, access, ...options }: WatchDependencie
     const objectTo = (range: KeyRange): EtcdError | undefined =>
       call.refusal ?? objectToWatching(range, call, access);
     const stream = new WatchStream({ ...options, source: watchable, send, objectTo });
-    const review = (): void => stream.review();
+    let hasAskedAll = false;
+    const review = (): void => {
+      const error = stream.review();
+      // Nothing more can come. Patroni overlooks a cancellation, and would trust its cache for ever.
+      if (error !== undefined && hasAskedAll) responses.end(error);
+    };
     access.authListeners.add(review);
     watchable.streams++;
     return {
       onRequest: (request) => stream.onRequest(request),
       // A client that has no more to ask still gets its events.
-      onRequestsEnd: () => {},
+      onRequestsEnd: () => void (hasAskedAll = true),
       onDrain: () => stream.onDrain(),
       onClose: () => {
         watchable.streams--;

@@ -91,12 +91,14 @@ export class WatchStream implements WatcherHome {
     this.#progress.endInterval();
   }
 
-  /** Asks `objectTo` again about every watcher, and ends those that it now objects to. */
-  review(): void {
+  /** Ends the watchers that `objectTo` now objects to. If that was all of them, returns why. */
+  review(): EtcdError | undefined {
+    let objection: EtcdError | undefined;
     for (const watcher of this.#watchers.values()) {
-      const cancelReason = this.#objectionTo(watcher.range);
-      if (cancelReason !== undefined) this.cancel(watcher, { cancelReason });
+      objection = this.#options.objectTo?.(watcher.range);
+      if (objection !== undefined) this.cancel(watcher, { cancelReason: asReason(objection) });
     }
+    return this.#watchers.size === 0 ? objection : undefined;
   }
 
   cancel(watcher: ClientWatcher, why: Notice): void {
@@ -148,8 +150,8 @@ export class WatchStream implements WatcherHome {
 
   #refusal(request: WatchCreateRequest, range: KeyRange): string | undefined {
     if (request.startRevision < 0n) return etcdError("compacted").message;
-    const objection = this.#objectionTo(range);
-    if (objection !== undefined) return objection;
+    const objection = this.#options.objectTo?.(range);
+    if (objection !== undefined) return asReason(objection);
     if (range.end !== undefined && range.start >= range.end) return "mvcc: watcher range is empty";
     if (request.watchId !== 0n && this.#watchers.has(request.watchId)) {
       return "mvcc: duplicate watch ID provided on the WatchStream";
@@ -159,12 +161,6 @@ export class WatchStream implements WatcherHome {
     }
     if (this.#options.source.hasRoomFor(range)) return undefined;
     return "etcdserver: too many watchers on this server, or their keys are too long";
-  }
-
-  /** Go clients match the reason against the way that gRPC prints an error. */
-  #objectionTo(range: KeyRange): string | undefined {
-    const error = this.#options.objectTo?.(range);
-    return error && `rpc error: code = ${Code[error.code]} desc = ${error.message}`;
   }
 
   #freeId(): bigint {
@@ -180,4 +176,9 @@ export class WatchStream implements WatcherHome {
     }
     this.#watchers.clear();
   }
+}
+
+/** Go clients match the reason against the way that gRPC prints an error. */
+function asReason({ code, message }: EtcdError): string {
+  return `rpc error: code = ${Code[code]} desc = ${message}`;
 }

@@ -21,6 +21,7 @@ import { unary } from "../service.ts";
 import type { Call, Conversation, Handler, Responses } from "../service.ts";
 import type { StreamHandler, UnaryHandler } from "../service.ts";
 import type { Judge, Verdict } from "./judge.ts";
+import { isPatroni, onlyClientUrls } from "./patroni.ts";
 
 const OTHER_READS = new Set<MethodName>([
   "LeaseTimeToLive",
@@ -76,8 +77,9 @@ export class Gate {
       if (!ANSWERED_EARLY.has(name)) await member.until(() => judge.isReady);
       if (mustCatchUp) await member.look("linearizable", () => {});
       const verdict = await judge.deliberate(name, request, call);
-      if (verdict instanceof EtcdError) throw refusal(name, verdict);
-      return answer(request, new KnownCall(call, verdict));
+      if (!(verdict instanceof EtcdError)) return answer(request, new KnownCall(call, verdict));
+      if (name !== "MemberList" || !isPatroni(call)) throw refusal(name, verdict);
+      return onlyClientUrls(await handler.answer(request, call));
     };
     return unary((request, call) => {
       const caller = mustCatchUp ? undefined : this.judge.admitAtOnce(name, request, call);

@@ -41,6 +41,9 @@ const httpStatuses = [
   200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401,
 ];
 
+/** Any other metadata needs the prefix Grpc-Metadata-. */
+const plainHeaders = new Set(["authorization", "grpc-timeout", "user-agent"]);
+
 const anonymous: Caller = { commonName: undefined, onReset: () => {} };
 
 export function serveJson(
@@ -127,7 +130,7 @@ class JsonCall implements Wire {
 
   header(name: string): string | undefined {
     const { headers } = this.#request;
-    const plain = name === "authorization" || name === "grpc-timeout" ? headers[name] : undefined;
+    const plain = plainHeaders.has(name) ? headers[name] : undefined;
     return (headers[`grpc-metadata-${name}`] ?? plain)?.toString();
   }
 
