@@ -17,6 +17,7 @@ import type { Operation } from "../wire/operations.ts";
 import { codecs } from "../wire/schema.ts";
 import { checkOperation } from "./checks.ts";
 import type { ApiContext } from "./context.ts";
+import { withinQuota } from "./quota.ts";
 import { streamRange } from "./range-stream.ts";
 import { checkTrusted, consistencyOf } from "./reading.ts";
 import { streamed, unary } from "./service.ts";
@@ -38,7 +39,9 @@ export function kvHandlers(context: ApiContext): Handlers {
       checkOperation(operation, maxTxnOps);
       if (!someOperation(operation, isWrite)) return query(operation, rules.Txn, request, call);
       if (request.length > maxRequestBytes) throw etcdError("requestTooLarge");
-      return member.propose(kind, request, call.caller, call.writeTimeoutMs);
+      const write = (): Promise<Buffer> =>
+        member.propose(kind, request, call.caller, call.writeTimeoutMs);
+      return someOperation(operation, isPut) ? withinQuota(member, request.length, write) : write();
     });
 
   const checkedRange = (request: Buffer): ReturnType<typeof decodeRange> => {
@@ -58,6 +61,7 @@ export function kvHandlers(context: ApiContext): Handlers {
 }
 
 const isWrite = ({ kind }: Operation): boolean => kind !== "range";
+const isPut = ({ kind }: Operation): boolean => kind === "put";
 
 async function compact(request: Buffer, call: Call, { member }: ApiContext): Promise<Buffer> {
   const { revision, physical } = codecs.CompactionRequest.decode(request);

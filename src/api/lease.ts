@@ -5,6 +5,7 @@ import { EtcdError, etcdError } from "../wire/errors.ts";
 import { keyBytes } from "../wire/keys.ts";
 import { codecs } from "../wire/schema.ts";
 import type { ApiContext } from "./context.ts";
+import { withinQuota } from "./quota.ts";
 import { decoded, unary } from "./service.ts";
 import type { Call, Conversation, Handlers, Responses } from "./service.ts";
 
@@ -68,10 +69,9 @@ export function grantLease(
   // A shorter lease could not outlast an election.
   const shortest = Math.ceil((1.5 * member.replica.options.electionMs) / 1000);
   const grant = { ID: id || randomId(random), TTL: Math.max(Number(ttlSeconds), shortest) };
-  return member.propose(
-    CommandKind.LeaseGrant,
-    codecs.LeaseGrantRequest.encode(grant),
-    call.caller,
+  const request = codecs.LeaseGrantRequest.encode(grant);
+  return withinQuota(member, request.length, () =>
+    member.propose(CommandKind.LeaseGrant, request, call.caller),
   );
 }
 

@@ -1,7 +1,8 @@
 import { CommandKind } from "../member/entries.ts";
 import type { Member } from "../member/member.ts";
+import { databaseSize } from "../member/space.ts";
 import { hashHistory } from "../mvcc/hash.ts";
-import { etcdError } from "../wire/errors.ts";
+import { Code, EtcdError, etcdError } from "../wire/errors.ts";
 import { AlarmAction, AlarmType } from "../wire/messages.ts";
 import type { StatusResponse } from "../wire/messages.ts";
 import { codecs } from "../wire/schema.ts";
@@ -26,6 +27,31 @@ export function maintenanceHandlers({ member }: ApiContext): Handlers {
       }),
     ),
 
+    // The digest covers leases, users and members as well as keys, so it is the hash of it all.
+    Hash: decoded("Hash", () =>
+      member.look("serializable", ({ store, backend }) => ({
+        header: headers.at(store.revision),
+        hash: backend.digest,
+      })),
+    ),
+
+    Defragment: decoded("Defragment", async () => {
+      await member.swept(await member.look("serializable", ({ store }) => store.sweepableRevision));
+      const { store, reclaimed } = await member.look("serializable", (state) => ({
+        store: state.store,
+        reclaimed: state.backend.reclaim(),
+      }));
+      await reclaimed;
+      return { header: headers.at(store.revision) };
+    }),
+
+    Downgrade: decoded("Downgrade", () => {
+      throw new EtcdError(
+        Code.Unimplemented,
+        "quorate cannot be downgraded to an etcd release; restore a backup into etcd instead",
+      );
+    }),
+
     MoveLeader: decoded("MoveLeader", async ({ targetID }) => {
       await member.moveLeader(targetID);
       return { header: headers.at(member.watchable.revision ?? 0) };
@@ -48,20 +74,22 @@ export function maintenanceHandlers({ member }: ApiContext): Handlers {
 
 /** Answers even while the state is being replaced, which is just when an operator asks. */
 function status(member: Member): Draft<StatusResponse> {
-  const { raft, applier, replacement } = member.replica;
+  const { raft, applier, replacement, options } = member.replica;
   const { state } = applier;
   const errors = (state?.alarms.list() ?? []).map(
     ({ memberID, alarm }) => `memberID:${memberID} alarm:${AlarmType[alarm] ?? alarm}`,
   );
   if (raft.leader === undefined) errors.unshift(etcdError("noLeader").message);
   if (replacement.isDamaged) errors.push("the state is damaged, and is being repaired");
-  const dbSize = state?.backend.pages.totalBytes ?? 0;
+  const dbSize = state === undefined ? 0 : databaseSize(state);
+  const { quotaBytes } = options.sizes;
   return {
     header: member.headers.at(state?.store.revision ?? 0),
     version: ETCD_VERSION,
     storageVersion: CLUSTER_VERSION,
     dbSize,
     dbSizeInUse: dbSize,
+    dbSizeQuota: quotaBytes === Infinity ? -1 : quotaBytes,
     leader: raft.leader ?? 0n,
     raftIndex: raft.commitIndex,
     raftTerm: raft.term,

@@ -1,6 +1,7 @@
 // What a member reports for /metrics.
 import { Histogram } from "../base/histogram.ts";
 import type { Member } from "../member/member.ts";
+import { databaseSize } from "../member/space.ts";
 
 /** How long syncs took, by what they wrote. */
 export class SyncDurations {
@@ -42,8 +43,8 @@ export function memberMetrics(member: Member, syncs: SyncDurations): MemberMetri
     appliedIndex: applier.applied.index,
     proposalsPending: proposer.waitingCommands,
     proposalsFailed: proposer.failedCommands,
-    quotaBytes: Infinity,
-    dbSizeBytes: state?.backend.pages.totalBytes ?? 0,
+    quotaBytes: member.replica.options.sizes.quotaBytes,
+    dbSizeBytes: state === undefined ? 0 : databaseSize(state),
     revision: state?.store.revision ?? 0,
     compactRevision: Math.max(0, state?.store.compactRevision ?? 0),
     keys: state?.store.index.liveKeys ?? 0,

@@ -2,6 +2,7 @@
 // made in memory, and `flush` writes all of them with the applied index in one atomic batch. A
 // crash therefore goes back to the end of some entry, and the Raft log replays the rest.
 import { crc32 } from "node:zlib";
+import { MiB } from "../base/bytes.ts";
 import { invariant } from "../base/invariant.ts";
 import type { Checkpoint } from "../raft/types.ts";
 import type { Database, Pair } from "./database.ts";
@@ -10,6 +11,8 @@ import type { Page, PageOptions } from "./pages.ts";
 import { Audit, PAGE, ROW, RecordBatch, checksumOf } from "./records.ts";
 import type { Summary } from "./records.ts";
 import { Table } from "./table.ts";
+
+const LEAST_RECLAIM_BYTES = 8 * MiB;
 
 export class Backend {
   readonly pages: Pages;
@@ -20,6 +23,7 @@ export class Backend {
   readonly #tables = new Map<string, Table<unknown>>();
   #summary: Summary | undefined;
   #isFlushing = false;
+  #reclaims = 0;
   #unwrittenRowBytes = 0;
 
   /** Empty, until `load` reads what the database holds. */
@@ -116,8 +120,17 @@ export class Backend {
     return audit.finish().applied;
   }
 
-  reclaim(): Promise<void> {
-    return this.#database.reclaim();
+  /** Reclaiming rewrites what is live, so it waits for enough stale bytes to pay for that. */
+  get isWorthReclaiming(): boolean {
+    const { staleBytes, totalBytes } = this.pages;
+    return this.#reclaims === 0 && staleBytes > Math.max(LEAST_RECLAIM_BYTES, totalBytes / 2);
+  }
+
+  /** Shrinks the files, in the background of all other work. */
+  async reclaim(): Promise<void> {
+    this.pages.staleBytes = 0;
+    this.#reclaims++;
+    await this.#database.reclaim().finally(() => this.#reclaims--);
   }
 
   close(): Promise<void> {

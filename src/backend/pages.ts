@@ -42,6 +42,8 @@ export class Pages {
   totalBytes = 0;
   /** Bytes that have changed since the last batch was taken. */
   unwrittenBytes = 0;
+  /** The old content of replaced pages, which the database holds until it is told to reclaim it. */
+  staleBytes = 0;
   /** The page that `append` last wrote to, while it can take more. */
   open: Page | undefined;
 
@@ -95,6 +97,7 @@ export class Pages {
   replace(page: Page, content: Buffer): void {
     if (page === this.open) this.#closePage();
     this.#evict(page);
+    this.staleBytes += page.size;
     this.#resize(page, content.length);
     this.#unwritten.add(page);
     this.unwrittenBytes += content.length;

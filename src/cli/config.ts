@@ -1,9 +1,13 @@
 import { hostname } from "node:os";
 import { OperatorError } from "../base/operator-error.ts";
+import type { CompactionPolicy } from "../member/compactor.ts";
+import { DEFAULT_SIZES } from "../member/environment.ts";
+import type { Sizes } from "../member/environment.ts";
 import type { Keepalive } from "../transport/grpc-server.ts";
 import type { TlsOptions } from "../transport/tls/options.ts";
 import { quote, resolve } from "./flags.ts";
 import type { Settings, Values } from "./flags.ts";
+import { duration, integer } from "./formats.ts";
 import { serverFlags } from "./server-flags.ts";
 import { clientTls, peerTls } from "./tls-config.ts";
 
@@ -27,6 +31,8 @@ export interface ServerConfig {
   readonly forceNewCluster: boolean;
   readonly strictReconfigCheck: boolean;
   readonly maxLearners: number;
+  readonly sizes: Sizes;
+  readonly autoCompaction: CompactionPolicy | undefined;
   readonly heartbeatMs: number;
   readonly electionMs: number;
   readonly maxRequestBytes: number;
@@ -54,6 +60,7 @@ export function serverConfig(settings: Settings): ServerConfig {
   const values = resolve(serverFlags, settings);
   checkTiming(values);
   const name = values.name || "default";
+  const quota = values["quota-backend-bytes"];
   const listed = groupByName(values["initial-cluster"]);
   const advertisePeerUrls = firstGiven(
     values["initial-advertise-peer-urls"],
@@ -77,6 +84,11 @@ export function serverConfig(settings: Settings): ServerConfig {
     forceNewCluster: values["force-new-cluster"],
     strictReconfigCheck: values["strict-reconfig-check"],
     maxLearners: values["max-learners"],
+    sizes: {
+      ...DEFAULT_SIZES,
+      quotaBytes: quota < 0 ? Infinity : quota || DEFAULT_SIZES.quotaBytes,
+    },
+    autoCompaction: compactionPolicy(values),
     heartbeatMs: values["heartbeat-interval"],
     electionMs: values["election-timeout"],
     maxRequestBytes: values["max-request-bytes"],
@@ -138,6 +150,19 @@ export function groupByName(pairs: readonly [name: string, url: string][]): Init
     name,
     peerUrls: pairs.flatMap(([owner, url]) => (owner === name ? [url] : [])).sort(),
   }));
+}
+
+const HOUR_MS = 3_600_000;
+
+function compactionPolicy(values: ServerValues): CompactionPolicy | undefined {
+  const { "auto-compaction-mode": mode, "auto-compaction-retention": retention } = values;
+  const count = integer(0).parse(retention || "0");
+  const retentionMs = count === undefined ? duration.parse(retention) : count * HOUR_MS;
+  if (retentionMs === 0) return undefined;
+  if (mode === "revision" && count !== undefined) return { mode, revisions: count };
+  if (mode === "periodic" && retentionMs !== undefined) return { mode, retentionMs };
+  const expected = mode === "revision" ? "a number of revisions" : `hours or ${duration.expected}`;
+  throw new OperatorError(`--auto-compaction-retention: ${quote(retention)} is not ${expected}`);
 }
 
 function checkTiming(values: ServerValues): void {

@@ -8,7 +8,6 @@ import { MiB } from "../base/bytes.ts";
 import { systemClock } from "../base/clock.ts";
 import type { Logger } from "../base/logger.ts";
 import { asFounder, asNewcomer } from "../member/birth.ts";
-import { DEFAULT_SIZES } from "../member/environment.ts";
 import type { Environment } from "../member/environment.ts";
 import { Member } from "../member/member.ts";
 import type { Birth } from "../member/storage.ts";
@@ -31,7 +30,7 @@ export interface Server {
 }
 
 /** Far above any frame or page that a member with a sane request limit sends. */
-const FRAME_ROOM_BYTES = 256 * MiB;
+const FRAME_ROOM_BYTES = 64 * MiB;
 
 export async function serve(config: ServerConfig, logger: Logger): Promise<Server> {
   const { name, dataDir, maxRequestBytes } = config;
@@ -57,7 +56,7 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
     stateHome: levelHome(dataDir),
     onSync: (of, durationMs) => syncs[of].observe(durationMs),
   };
-  const options = { ...config, clientUrls: config.advertiseClientUrls, sizes: DEFAULT_SIZES };
+  const options = { ...config, clientUrls: config.advertiseClientUrls };
   const member = await Member.start(environment, options, {
     firstBoot: () => firstBoot(config, environment),
     forceNewCluster: config.forceNewCluster,

@@ -49,9 +49,17 @@ const membership = all(
 const storage = all(
   { group: "Storage" },
   {
-    "quota-backend-bytes": refused(integer(), "0", NOT_YET),
-    "auto-compaction-mode": refused(oneOf("periodic", "revision"), "periodic", NOT_YET),
-    "auto-compaction-retention": refused(text, "0", NOT_YET),
+    "quota-backend-bytes": flag(
+      integer(),
+      "0",
+      "The largest database (0: 2 GiB, negative: no limit)",
+    ),
+    "auto-compaction-mode": flag(
+      oneOf("periodic", "revision"),
+      "periodic",
+      "What retention counts",
+    ),
+    "auto-compaction-retention": flag(text, "0", "Hours, a duration or revisions to keep (0: all)"),
   },
 );
 

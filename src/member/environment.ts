@@ -1,3 +1,4 @@
+import { getHeapStatistics } from "node:v8";
 import type { DatabaseHome } from "../backend/database.ts";
 import type { PageOptions } from "../backend/pages.ts";
 import { KiB, MiB } from "../base/bytes.ts";
@@ -7,6 +8,7 @@ import type { Random } from "../base/random.ts";
 import type { Retention } from "../raft/raft.ts";
 import type { Folder } from "../wal/folder.ts";
 import type { WalOptions } from "../wal/wal.ts";
+import type { CompactionPolicy } from "./compactor.ts";
 import type { PeerNetwork } from "./peer-network.ts";
 
 /** The world outside a member. A simulation passes fakes. */
@@ -28,6 +30,7 @@ export interface MemberOptions {
   readonly electionMs: number;
   readonly maxLearners: number;
   readonly strictReconfigCheck: boolean;
+  readonly autoCompaction?: CompactionPolicy | undefined;
   readonly sizes: Sizes;
 }
 
@@ -39,6 +42,9 @@ export interface Sizes extends PageOptions, Retention {
   readonly maxUnwrittenBytes: number;
   /** No more entries are accepted while this many wait to be applied. */
   readonly maxUnappliedBytes: number;
+  /** Writes are refused once the database, or its index on the heap, has this size. */
+  readonly quotaBytes: number;
+  readonly indexHeapBytes: number;
   readonly wal?: WalOptions;
 }
 
@@ -50,6 +56,9 @@ export const DEFAULT_SIZES: Sizes = {
   flushBytes: 4 * MiB,
   maxUnwrittenBytes: 32 * MiB,
   maxUnappliedBytes: 256 * MiB,
+  quotaBytes: 2048 * MiB,
+  // The rest is for deletions, which are never refused, for requests, and for the collector's room.
+  indexHeapBytes: (getHeapStatistics().heap_size_limit - 64 * MiB) * 0.4,
 };
 
 export const TICK_MS = 10;

@@ -16,7 +16,9 @@ import type { Checkpoint, Configuration, LogWrite, MemberId, StoredLog } from ".
 import type { Wal } from "../wal/wal.ts";
 import { WatchableStore } from "../watch/watchable-store.ts";
 import { Headers } from "../wire/header.ts";
+import { codecs } from "../wire/schema.ts";
 import { Applier } from "./applier.ts";
+import { Compactor } from "./compactor.ts";
 import { endedSessions } from "./auth-commands.ts";
 import { DigestCheck } from "./digest-check.ts";
 import { CommandKind } from "./entries.ts";
@@ -69,6 +71,7 @@ export class Replica {
 
   readonly #leaseClock: LeaseClock;
   readonly #leaseDuties: LeaseDuties;
+  readonly #compactor: Compactor | undefined;
   readonly #intake: Intake;
   readonly #invitations: Invitations;
   readonly #outbox = new Map<MemberId, PeerMessage[]>();
@@ -132,6 +135,7 @@ export class Replica {
       fail: (error) => this.fail(error),
     });
     this.#leaseClock = leaseClock;
+    this.#compactor = options.autoCompaction && new Compactor(options.autoCompaction, clock.now());
     this.#leaseDuties = new LeaseDuties(raft, applier, leaseClock, propose);
     this.#intake = new Intake(raft, {
       isSwamped: () => this.#isSwamped,
@@ -261,6 +265,7 @@ export class Replica {
       this.barrier.checkDeadlines();
       this.#invitations.repeat();
       this.digests.tick();
+      this.#compactIfDue();
     }
     if (this.#ticks % SESSION_SWEEP_TICKS === 0) this.#sweepSessions();
     this.wake();
@@ -300,6 +305,14 @@ export class Replica {
     const { state } = this.applier;
     const ended = this.raft.isLeader && state !== undefined ? endedSessions(state) : undefined;
     if (ended !== undefined) this.proposeAndForget(CommandKind.CloseSessions, ended);
+  }
+
+  #compactIfDue(): void {
+    const store = this.applier.state?.store;
+    if (store === undefined) return;
+    const revision = this.#compactor?.observe(this.environment.clock.now(), store.revision);
+    if (revision === undefined || revision <= store.compactRevision || !this.raft.isLeader) return;
+    this.proposeAndForget(CommandKind.Compact, codecs.CompactionRequest.encode({ revision }));
   }
 
   #askLeader(): void {
@@ -392,9 +405,12 @@ export class Replica {
   }
 
   async #flush(state: State, at: Checkpoint): Promise<void> {
-    await this.#sync("state", this.environment.stateHome.path, () => state.backend.flush(at));
+    const { store, backend } = state;
+    const isSwept = store.sweptRevision >= store.sweepableRevision;
+    await this.#sync("state", this.environment.stateHome.path, () => backend.flush(at));
     if (this.isStopped || state !== this.applier.state) return;
     this.wal.trim(this.raft.trim(at.index, this.options.sizes));
+    if (isSwept && backend.isWorthReclaiming) backend.reclaim().catch((error) => this.fail(error));
   }
 
   /** A failed sync is never retried: the retry could report success for data that was dropped. */

@@ -27,6 +27,8 @@ interface Run {
 export class Timeline {
   /** The number of versions that are held. */
   length = 0;
+  /** The size of their keys together. */
+  keyBytes = 0;
   /** The version that was added last. */
   latest: Version | undefined;
 
@@ -92,6 +94,7 @@ export class Timeline {
       if ((run.versions[0]?.modRevision ?? 0) >= revision) break;
       const garbage = run.versions.filter((version) => version.garbageAt <= revision);
       if (garbage.length > 0) this.#keepOnly(run, (version) => version.garbageAt > revision);
+      for (const { key } of garbage) this.keyBytes -= key.length;
       yield garbage;
     }
     this.#runs = this.#runs.filter((run) => run.versions.length > 0);
@@ -128,6 +131,7 @@ export class Timeline {
     }
     this.#added++;
     this.length++;
+    this.keyBytes += version.key.length;
     return (this.latest = version);
   }
 

@@ -21,6 +21,8 @@ export function drawSettings(random: Random): Settings {
         flushBytes,
         maxUnwrittenBytes: flushBytes * random.pick([1, 8]),
         maxUnappliedBytes: random.pick([300, 100_000]),
+        quotaBytes: Infinity,
+        indexHeapBytes: Infinity,
         wal: {
           firstSegmentBytes: 512,
           fullSegmentBytes: random.pick([1024, 8192]),
