@@ -42,7 +42,7 @@ export interface SendOptions extends CallOptions {
   /** The caller knows that doing this write twice does no harm. */
   readonly isRepeatable?: boolean;
   /** Runs just before each try. */
-  readonly onSend?: () => void;
+  readonly onSend?: (link: Link) => void;
 }
 
 /** One try at a call. */
@@ -118,7 +118,7 @@ export class Connection {
           token = login instanceof Promise ? await limit.wait(login) : login;
           const ready = this.#current?.isReady ? this.#current : await limit.wait(this.link());
           if (limit.stop) throw limit.stop.reason;
-          options.onSend?.();
+          options.onSend?.(ready);
           return await attempt((link = ready), { token, needsLeader }, limit);
         } catch (error) {
           const { stop } = limit;

@@ -4,13 +4,14 @@ import type { CallOptions, Connection } from "./connection.ts";
 import { LostError } from "./errors.ts";
 import { call } from "./kv.ts";
 import { LONGEST_TIMER_MS, onAbort } from "./limit.ts";
+import type { Link } from "./link.ts";
 
 export interface LeaseOptions extends CallOptions {
   /** In seconds. The cluster may raise a very short one. */
   readonly ttl: number;
 }
 
-/** A renewal that takes this share of the TTL is given up, and tried on another member. */
+/** A renewal that takes this share of the TTL is tried on another member as well. */
 const PATIENCE = 1 / 5;
 const RENEW_AFTER = 1 / 3;
 
@@ -22,6 +23,7 @@ export class Lease {
 
   readonly #connection: Connection;
   readonly #ending = new AbortController();
+  #extendedAt = 0;
   #renewal: NodeJS.Timeout | undefined;
   #expiry: NodeJS.Timeout | undefined;
 
@@ -67,25 +69,30 @@ export class Lease {
   #extend(sentAt: number): void {
     const at = (share: number, action: () => void): NodeJS.Timeout =>
       setTimeout(action, Math.max(0, sentAt + this.#ttlMs * share - performance.now()));
+    this.#extendedAt = sentAt;
+    clearTimeout(this.#renewal);
     clearTimeout(this.#expiry);
     this.#expiry = at(1, () => this.#end("no member renewed it in time"));
     this.#renewal = at(RENEW_AFTER, () => void this.#renew());
   }
 
   async #renew(): Promise<void> {
-    const { signal } = this;
-    for (let failures = 1; !signal.aborted; failures++) {
-      const sentAt = performance.now();
-      try {
-        const options = { signal, timeoutMs: this.#ttlMs * PATIENCE };
-        const { TTL } = await call(this.#connection, "LeaseKeepAlive", { ID: this.id }, options);
-        if (TTL <= 0n) this.#end("the cluster no longer has it");
-        if (!signal.aborted) this.#extend(sentAt);
-        return;
-      } catch (error) {
-        if (!(error instanceof EtcdError)) throw error;
-        await this.#connection.pause(failures);
-      }
+    const sentAt = performance.now();
+    let asked: Link | undefined;
+    // A slow answer still counts when it comes, so this try runs on beside the next.
+    this.#renewal = setTimeout(() => {
+      if (asked) this.#connection.leave(asked);
+      void this.#renew();
+    }, this.#ttlMs * PATIENCE);
+    const onSend = (link: Link): void => void (asked = link);
+    const options = { signal: this.signal, timeoutMs: this.#ttlMs, onSend };
+    try {
+      const { TTL } = await call(this.#connection, "LeaseKeepAlive", { ID: this.id }, options);
+      if (TTL <= 0n) this.#end("the cluster no longer has it");
+      if (!this.signal.aborted && sentAt > this.#extendedAt) this.#extend(sentAt);
+    } catch (error) {
+      if (!(error instanceof EtcdError)) throw error;
+      asked = undefined;
     }
   }
 

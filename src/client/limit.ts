@@ -3,7 +3,7 @@ import { Code, EtcdError } from "../wire/errors.ts";
 /** Node runs a longer timer at once. */
 export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 
-/** The timeout and the signal of one call, as one. An `AbortController` costs ten times as much. */
+/** The timeout and the signal of one call, as one. */
 export class Limit {
   /** Set once the call must stop. */
   stop: { readonly reason: unknown; readonly isTimeout: boolean } | undefined;
