@@ -78,17 +78,10 @@ export class MemberProcess implements MemberPlan {
   start(extraFlags: readonly string[] = []): void {
     if (this.isRunning) throw new Error(`${this.name} is already running`);
     const [program = "", ...args] = this.launch.command;
-    const flags = [
-      `--name=${this.name}`,
-      `--data-dir=${this.dataDir}`,
-      `--listen-client-urls=${this.clientUrl}`,
-      `--advertise-client-urls=${this.clientUrl}`,
-      `--listen-peer-urls=${this.listenPeerUrl}`,
-      `--initial-advertise-peer-urls=${this.peerUrl}`,
-    ];
+    const flags = [...this.placeFlags(), ...this.launch.flags, ...extraFlags];
     const log = openSync(this.logFile, "a");
     // In a group of its own, so that Ctrl-C reaches only the launcher, which stops members in turn.
-    const child = spawn(program, [...args, ...flags, ...this.launch.flags, ...extraFlags], {
+    const child = spawn(program, [...args, ...flags], {
       env: this.launch.env,
       stdio: ["ignore", log, log],
       detached: true,
@@ -146,6 +139,18 @@ export class MemberProcess implements MemberPlan {
       if (!this.isRunning) throw new OperatorError(`${this.name} exited: ${lastLine}`);
       if (Date.now() > deadline) throw new OperatorError(`${this.name} is not ready: ${failure}`);
     }
+  }
+
+  /** The flags that say who and where it is. */
+  protected placeFlags(): string[] {
+    return [
+      `--name=${this.name}`,
+      `--data-dir=${this.dataDir}`,
+      `--listen-client-urls=${this.clientUrl}`,
+      `--advertise-client-urls=${this.clientUrl}`,
+      `--listen-peer-urls=${this.listenPeerUrl}`,
+      `--initial-advertise-peer-urls=${this.peerUrl}`,
+    ];
   }
 
   /** On a new connection, which has no back-off to wait out. */

@@ -97,7 +97,9 @@ export const lockKey = (name: string, lease: number) => `${name}/${lease.toStrin
 export const LEASE_NOT_FOUND = "requested lease not found";
 export const COMPACTED = "required revision has been compacted";
 export const FUTURE_REVISION = "required revision is a future revision";
-const REFUSALS = [LEASE_NOT_FOUND, "too many requests", "not supported for learner"];
+/** Marks an error by which a client vouches that its request did nothing. */
+export const NO_EFFECT = "had no effect";
+const REFUSALS = [LEASE_NOT_FOUND, NO_EFFECT, "too many requests", "not supported for learner"];
 
 export const failedWith = ({ error }: Operation, text: string) => error?.includes(text) === true;
 
@@ -107,8 +109,10 @@ export const isUnknown = (operation: Operation) =>
 
 export class Violation extends Error {
   override readonly name = "Violation";
+  readonly evidence: readonly unknown[];
 
   constructor(rule: string, ...evidence: unknown[]) {
     super([rule, ...evidence.map((each) => JSON.stringify(each))].join("\n  "));
+    this.evidence = evidence;
   }
 }

@@ -7,6 +7,8 @@ const ANYONE = "*";
 
 /** A TCP proxy before each member's peer port. A blocked link goes silent but stays open. */
 export class PeerProxies {
+  /** How many chunks have been held back or delayed. */
+  hindered = 0;
   private readonly servers: Server[] = [];
   private readonly sockets = new Set<Socket>();
   private readonly blocked = new Set<string>();
@@ -69,6 +71,7 @@ export class PeerProxies {
         for await (const chunk of source) {
           if (source === near) learnDialler(chunk);
           const delayMs = this.delaysMs.get(ends()[0]);
+          if (delayMs !== undefined || this.isBlocked(...ends())) this.hindered++;
           if (delayMs !== undefined) await sleep(delayMs);
           while (this.isBlocked(...ends()) && !sink.destroyed) await sleep(10);
           await new Promise((written) => sink.write(chunk, written));

@@ -1,0 +1,25 @@
+import { join } from "node:path";
+import type { LocalCluster } from "../../cluster/local-cluster.ts";
+import { MemberProcess } from "../../cluster/member-process.ts";
+import { LOOPBACK, reservePort } from "../../cluster/ports.ts";
+
+/** The `grpc-proxy` of the program that a cluster runs. To clients it is one more member. */
+export class ProxyProcess extends MemberProcess {
+  static async plan({ members }: LocalCluster, folder: string) {
+    const { launch } = members[0]!;
+    const clientUrl = `http://${LOOPBACK}:${await reservePort()}`;
+    const dataDir = join(folder, "proxy");
+    return new ProxyProcess(
+      { name: "proxy", dataDir, clientUrl, listenPeerUrl: "", peerUrl: "" },
+      {
+        ...launch,
+        command: [...launch.command, "grpc-proxy", "start"],
+        flags: [`--endpoints=${members.map(({ address }) => address).join()}`],
+      },
+    );
+  }
+
+  protected override placeFlags() {
+    return [`--listen-addr=${this.address}`, `--data-dir=${this.dataDir}`];
+  }
+}
