@@ -37,7 +37,7 @@ export interface CallOptions {
 
 export interface SendOptions extends CallOptions {
   readonly identity?: Identity;
-  /** No try begins later than this. One that has begun runs on. */
+  /** No try begins later than this after the first failure. One that has begun runs on. */
   readonly retryMs?: number;
   /** The caller knows that doing this write twice does no harm. */
   readonly isRepeatable?: boolean;
@@ -106,7 +106,7 @@ export class Connection {
     const { isRepeatable, needsLeader } = natureOf(name, request);
     const timeoutMs = options.timeoutMs ?? (UNHURRIED.has(name) ? Infinity : this.#timeoutMs);
     const limit = new Limit(timeoutMs, options.signal);
-    const lastTryAt = performance.now() + retryMs;
+    let lastTryAt: number | undefined;
     let obstacle: unknown;
     try {
       for (let failures = 0; ; failures++) {
@@ -131,6 +131,7 @@ export class Connection {
           if (stop) throw stop.isTimeout ? (obstacle ?? stop.reason) : stop.reason;
           this.closed.throwIfAborted();
           const hasNewToken = isStaleToken(error) && link !== undefined && identity.discard(token);
+          lastTryAt ??= performance.now() + retryMs;
           if (!(mayPass || hasNewToken) || performance.now() > lastTryAt) throw error;
           obstacle = error;
         }

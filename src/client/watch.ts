@@ -144,7 +144,7 @@ export class Watch<Item = WatchEvent> implements AsyncIterableIterator<Item> {
   }
 
   #onProgress(kind: ProgressKind, header: Header): void {
-    const revision = this.#subscription.next - 1;
+    const revision = Math.min(this.#subscription.next - 1, header.revision);
     const question = kind === "periodic" ? undefined : this.#questions.shift();
     question?.resolve(revision);
     if (this.#questions.length > 0) this.#watches.requestProgress(this.#subscription);

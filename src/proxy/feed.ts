@@ -19,14 +19,14 @@ export interface FeedOwner {
 }
 
 interface HeldChange extends Change {
-  readonly kv: KeyValue;
+  /** Its encoded `KeyValue`, in memory of its own, so that the budget counts all that is kept. */
+  readonly encoded: Buffer;
   readonly previous: HeldChange | undefined;
 }
 
 const reader: ChangeReader<HeldChange> = {
   previous: (change) => change.previous,
-  copy: ({ kv }, target, position) =>
-    writeKeyValue(new FieldWriter(target, position), kv, kv.value),
+  copy: ({ encoded }, target, position) => target.set(encoded, position),
 };
 
 /** What holding a change costs beyond its encoded size. */
@@ -165,7 +165,9 @@ export class Feed implements Subscription {
 
 function held(kv: KeyValue, isDeletion: boolean, previous: HeldChange | undefined): HeldChange {
   const length = keyValueSize(kv, kv.value.length);
-  return { kv, isDeletion, previous, length, modRevision: kv.modRevision };
+  const encoded = Buffer.allocUnsafeSlow(length);
+  writeKeyValue(new FieldWriter(encoded), kv, kv.value);
+  return { encoded, isDeletion, previous, length, modRevision: kv.modRevision };
 }
 
 function weightOf({ length, previous }: HeldChange): number {

@@ -120,6 +120,14 @@ export function kvScenarios(cluster: TestCluster) {
     expect((await client.get(key)).kv?.version).toBe(2);
   });
 
+  test("a read leaves a member that falls silent", async () => {
+    const relay = await Relay.before(cluster.endpoints[0]!);
+    const client = open([relay.url, cluster.endpoints[1]!], { silenceMs: 1000 });
+    await client.get("a");
+    relay.silence();
+    expect((await client.get("a")).header.memberId).toBe(await cluster.idOf(cluster.members[1]!));
+  });
+
   test("a write passes over endpoints that are down or silent", async () => {
     const [down, silent] = await Promise.all(cluster.endpoints.map((url) => Relay.before(url)));
     down!.cut();

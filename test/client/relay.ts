@@ -6,9 +6,6 @@ import { onTestFinished } from "vitest";
 /** A TCP relay before a client port, which a test can silence or break. */
 export class Relay {
   url = "";
-  connections = 0;
-  /** Bytes from clients. */
-  sent = 0;
   dropsRequests = false;
   dropsReplies = false;
   private refuses = false;
@@ -45,12 +42,8 @@ export class Relay {
 
   private join(near: Socket, target: URL) {
     if (this.refuses) return void near.destroy();
-    this.connections++;
     const far = connect({ host: target.hostname, port: Number(target.port), noDelay: true });
-    near.on("data", (chunk) => {
-      this.sent += chunk.length;
-      if (!this.dropsRequests) far.write(chunk);
-    });
+    near.on("data", (chunk) => this.dropsRequests || far.write(chunk));
     far.on("data", (chunk) => this.dropsReplies || near.write(chunk));
     for (const socket of [near, far]) {
       this.sockets.add(socket.on("error", () => {}));

@@ -1,4 +1,5 @@
 // The proxy's tests, for any cluster that speaks etcd's API.
+import { rmSync } from "node:fs";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { MiB } from "../../src/base/bytes.ts";
 import { op } from "../../src/client/index.ts";
@@ -9,8 +10,10 @@ import { freshPrefix, open, take, watcherCount } from "../client/rig.ts";
 import { APP, ROOT, enableAuth } from "../client/scenarios.ts";
 import type { Server } from "../client/scenarios.ts";
 import { sharedCluster, startCluster } from "../support/cluster.ts";
+import { Random } from "../support/random.ts";
 import { Rpc } from "../support/rpc.ts";
 import { openStream, reaches, revisionsIn, under } from "../watch/scenarios.ts";
+import { checkRandomWatchers } from "./model.ts";
 import { launchProxy, startProxy } from "./rig.ts";
 import type { Proxy } from "./rig.ts";
 
@@ -163,6 +166,9 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
       await expect.poll(() => proxy.gauge("watch_buffer_bytes")).toBe(0);
     });
 
+    test("random watchers see just what they asked for", () =>
+      checkRandomWatchers(cluster, new Random(1), { steps: 200, asksForProgress: ordersProgress }));
+
     test("a compaction ends the watches that it overtook, and no newcomer joins them", async () => {
       const relay = await Relay.before(cluster.endpoints[0]!);
       const { url } = await startProxy([relay.url]);
@@ -188,6 +194,18 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
       expect(await old.next()).toMatchObject({ canceled: true, compactRevision });
     });
 
+    test("a read and a watch outlast a member that falls silent", async () => {
+      const relay = await Relay.before(cluster.endpoints[0]!);
+      const { url } = await startProxy([relay.url, cluster.endpoints[1]!]);
+      const [prefix, stream, rpc] = [freshPrefix(), openStream(url), new Rpc(url)];
+      onTestFinished(() => rpc.close());
+      await stream.create(under(prefix));
+      relay.silence();
+      const revision = await put(prefix, "1");
+      expect(await rpc.get(prefix)).toBe("1");
+      expect(revisionsIn([await stream.next()])).toEqual([revision]);
+    });
+
     test("clients do not notice the death of the proxy's member", async () => {
       const prefix = freshPrefix();
       const stream = openStream(proxy.url);
@@ -206,6 +224,22 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
       onTestFinished(() => rpc.close());
       await expect(rpc.put(prefix)).rejects.toMatchObject({ details: "etcdserver: no leader" });
     });
+  });
+
+  test("a cluster that starts afresh ends the old streams, and new watches work", async () => {
+    const cluster = await startCluster({ command, size: 1 });
+    const { url } = await startProxy(cluster.endpoints);
+    for (const key of "abc") await cluster.rpc().put(key);
+    const old = openStream(url);
+    await old.create(under("a"));
+    await cluster.kill();
+    rmSync(cluster.members[0]!.dataDir, { recursive: true });
+    await cluster.start();
+    const watch = open(url).watch({ key: "a" });
+    await watch.created;
+    await expect(old.next()).rejects.toMatchObject({ code: 14 });
+    const revision = await cluster.rpc().put("a");
+    expect(await take(watch, 1)).toMatchObject([{ revision }]);
   });
 
   test("watches are shared only under one token, and each newcomer is checked", async () => {
