@@ -35,8 +35,8 @@ export class DigestCheck {
   #indexAtLastTick = 0;
   #askedIndex: number | undefined;
   readonly #answers = new Map<MemberId, number>();
-  /** Those whose last answer differed, while no majority says who is right. */
-  readonly #dissenters = new Set<MemberId>();
+  /** Those whose last answer differed, and at which tick, while no majority says who is right. */
+  readonly #dissenters = new Map<MemberId, number>();
   #disputedRounds = 0;
 
   constructor(host: DigestHost) {
@@ -65,6 +65,7 @@ export class DigestCheck {
     this.#indexAtLastTick = applier.applied.index;
     const digest = this.#digestAt(index);
     if (++this.#ticks % TICKS_PER_ROUND !== 0 || digest === undefined) return;
+    if (this.#isAlarmed) this.#forgetSilentDissenters();
     this.#disputedRounds = this.isDisputed ? this.#disputedRounds + 1 : 0;
     this.#askedIndex = index;
     this.#answers.clear();
@@ -88,23 +89,33 @@ export class DigestCheck {
     const majority = answered
       .map((id) => answered.filter((other) => answers.get(other) === answers.get(id)))
       .find((agreeing) => agreeing.length >= majorityOf(raft.configuration));
-    if (majority !== undefined) {
-      this.#dissenters.clear();
-      if (answers.get(majority[0]!) === answers.get(raft.id)) return;
+    const isOwn = (id: MemberId): boolean => answers.get(id) === answers.get(raft.id);
+    if (majority?.every(isOwn) === true) return this.#dissenters.clear();
+    // Under an alarm it is for the operator to say who is right.
+    if (majority !== undefined && !this.#isAlarmed) {
       const { seats } = toRoster(raft.configuration);
       const suspects = seats.map(({ id }) => id).filter((id) => !majority.includes(id));
       const error = new DamageError(`it differs from most members' at index ${index}`);
       return replacement.repair(error, suspects);
     }
-    const differs = digest !== answers.get(raft.id);
-    if (differs) this.#dissenters.add(from);
-    else this.#dissenters.delete(from);
-    const isHopeless =
-      answered.length === voters.length || (differs && this.#disputedRounds >= ROUNDS_OF_PATIENCE);
-    if (!isHopeless || applier.state.alarms.isRaised(AlarmType.CORRUPT)) return;
+    if (isOwn(from)) this.#dissenters.delete(from);
+    else this.#dissenters.set(from, this.#ticks);
+    const isOverdue = !isOwn(from) && this.#disputedRounds >= ROUNDS_OF_PATIENCE;
+    if (this.#isAlarmed || !(isOverdue || answered.length === voters.length)) return;
     // Nobody can tell which state is right, so none is overwritten.
     const alarm = { action: AlarmAction.ACTIVATE, memberID: raft.id, alarm: AlarmType.CORRUPT };
     propose(CommandKind.Alarm, codecs.AlarmRequest.encode(alarm));
+  }
+
+  get #isAlarmed(): boolean {
+    return this.#host.applier.state?.alarms.isRaised(AlarmType.CORRUPT) === true;
+  }
+
+  /** So an operator ends a dispute by stopping the member that is wrong. */
+  #forgetSilentDissenters(): void {
+    for (const [id, tick] of this.#dissenters) {
+      if (this.#ticks - tick > ROUNDS_OF_PATIENCE * TICKS_PER_ROUND) this.#dissenters.delete(id);
+    }
   }
 
   #digestAt(index: number): number | undefined {

@@ -22,7 +22,6 @@ import type { PeerNetwork } from "./peer-network.ts";
 export interface ClusterFacts {
   readonly clusterId: bigint;
   readonly origin: string;
-  /** A committed one. */
   readonly configuration: Configuration;
 }
 

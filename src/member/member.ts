@@ -11,9 +11,9 @@ import { OperatorError } from "../base/operator-error.ts";
 import type { Work } from "../base/work.ts";
 import { LeaseClock } from "../lease/lease-clock.ts";
 import type { RosterChange } from "../membership/changes.ts";
-import { formatId, toRoster } from "../membership/roster.ts";
+import { formatId, toConfiguration, toRoster } from "../membership/roster.ts";
 import type { Roster } from "../membership/roster.ts";
-import type { MemberId } from "../raft/types.ts";
+import type { Configuration, MemberId } from "../raft/types.ts";
 import type { WatchableStore } from "../watch/watchable-store.ts";
 import { EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
@@ -283,11 +283,18 @@ export class Member {
           facts: () => ({
             clusterId,
             origin,
-            configuration: replica.applier.applied.configuration,
+            configuration: this.#configurationForNewcomers,
           }),
           exportState: (index) => this.#exportState(index),
         }),
     };
+  }
+
+  /** With no leader, an addition may be waiting for the newcomer's own vote, so it counts too. */
+  get #configurationForNewcomers(): Configuration {
+    const { raft, applier } = this.replica;
+    if (raft.leader !== undefined) return applier.applied.configuration;
+    return toConfiguration({ ...this.roster, seats: toRoster(raft.configuration).seats });
   }
 
   async *#exportState(index: number): AsyncIterable<readonly Pair[]> {

@@ -72,3 +72,19 @@ scenario(
     expect([cluster.voters.length, timesOf(cluster, INSTALLED)]).toEqual([2, 1]);
   },
 );
+
+scenario(
+  "a newcomer can join when its addition needs its own vote",
+  {},
+  async (cluster, leader, lost) => {
+    const newcomer = cluster.addMachine();
+    lost.losePower();
+    const addition = cluster.ask(leader, "MemberAdd", { peerURLs: [newcomer.url] });
+    await cluster.until("the leader to give up", () => !cluster.leader);
+    newcomer.start();
+    await addition;
+    await cluster.ask(leader, "MemberRemove", { ID: lost.id });
+    await settle(cluster);
+    expect(cluster.voters).toContain(newcomer);
+  },
+);

@@ -1,7 +1,7 @@
 // What a careful operator does to a cluster. Any request may fail, or take effect much later.
 import { AlarmAction } from "../../src/wire/messages.ts";
 import type { Cluster } from "./cluster.ts";
-import { isSettled, stateOf } from "./liveness.ts";
+import { stateOf } from "./liveness.ts";
 import type { Machine } from "./machine.ts";
 
 const MAX_MEMBERS = 5;
@@ -36,10 +36,14 @@ export class Operator {
     const { cluster } = this;
     const [alarm] = stateOf(cluster.leader)?.alarms.list() ?? [];
     if (!alarm) return;
-    const culprit = cluster.voters.find((it) => stateOf(it)?.backend.table("stray").get("row"));
-    if (culprit && !isSettled(cluster)) return this.remove(culprit);
+    const wrong = cluster.voters.filter((it) => stateOf(it)?.backend.table("stray").get("row"));
+    const stopped = wrong.length * 2 < cluster.voters.length ? wrong : [];
+    for (const machine of stopped) machine.kill();
+    if (stopped.length > 0) await cluster.sleep(5000);
     const request = { ...alarm, action: AlarmAction.DEACTIVATE };
-    await this.attempt("disarming", cluster.ask(this.anyVoter(), "Alarm", request, TIMEOUT_MS));
+    const through = cluster.leader ?? this.anyVoter();
+    await this.attempt("disarming", cluster.ask(through, "Alarm", request, TIMEOUT_MS));
+    for (const machine of stopped) machine.start();
   }
 
   isCasualty(machine: Machine): boolean {

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { AlarmType } from "../../src/wire/messages.ts";
+import { AlarmAction, AlarmType } from "../../src/wire/messages.ts";
 import { checkHistory } from "../history/check.ts";
 import { ALL_KEYS } from "../history/history.ts";
 import { Recorder } from "../history/recorder.ts";
@@ -105,17 +105,30 @@ for (const [position, who] of ["leader", "follower"].entries()) {
   });
 }
 
-scenario("a disputed state is not sent as a snapshot", {}, async (cluster, leader, behind) => {
-  behind.kill();
-  await fill(cluster, leader, "right");
-  diverge(cluster, leader);
-  await put(cluster, leader, "later");
-  await cluster.sleep(1000);
-  behind.start();
-  await cluster.sleep(5000);
-  expect([timesOf(cluster, INSTALLED), timesOf(cluster, DAMAGED)]).toEqual([0, 0]);
-  await expect(get(cluster, leader, "k0")).rejects.toThrow("corrupt cluster");
-});
+scenario(
+  "a disputed state is not copied while its rival runs",
+  {},
+  async (cluster, leader, behind) => {
+    behind.kill();
+    await fill(cluster, leader, "right");
+    diverge(cluster, leader);
+    await put(cluster, leader, "later");
+    await cluster.sleep(1000);
+    behind.start();
+    await cluster.sleep(5000);
+    expect([timesOf(cluster, INSTALLED), timesOf(cluster, DAMAGED)]).toEqual([0, 0]);
+    await expect(get(cluster, leader, "k0")).rejects.toThrow("corrupt cluster");
+
+    leader.kill();
+    await cluster.until("the snapshot", () => timesOf(cluster, INSTALLED));
+    for (const alarm of (await cluster.ask(behind, "Alarm", {})).alarms) {
+      await cluster.ask(behind, "Alarm", { ...alarm, action: AlarmAction.DEACTIVATE });
+    }
+    leader.start();
+    await settle(cluster);
+    expect(await get(cluster, leader, "k0")).toBe("right");
+  },
+);
 
 scenario("with no majority, the alarm is raised", { size: 2 }, async (cluster, first, second) => {
   diverge(cluster, second);

@@ -1,6 +1,6 @@
 // Directed tests: a calm simulated cluster, to which a story does one particular thing.
 import { test } from "vitest";
-import type { Sizes } from "../../src/member/environment.ts";
+import { DEFAULT_SIZES, type Sizes } from "../../src/member/environment.ts";
 import { decodeFrame, type PeerMessage } from "../../src/member/peer-messages.ts";
 import { Random } from "../support/random.ts";
 import { Cluster } from "./cluster.ts";
@@ -36,6 +36,7 @@ export async function play(seed: number, { size = 3, ...sizes }: Stage, story: S
       maxLearners: 1,
       strictReconfigCheck: true,
       sizes: {
+        ...DEFAULT_SIZES,
         pageBytes: 1,
         cacheBytes: 0,
         marginBytes: 0,

@@ -1,3 +1,4 @@
+import { DEFAULT_SIZES } from "../../src/member/environment.ts";
 import type { Random } from "../support/random.ts";
 import type { Settings } from "./cluster.ts";
 
@@ -14,6 +15,7 @@ export function drawSettings(random: Random): Settings {
       maxLearners: 1,
       strictReconfigCheck: random.chance(0.7),
       sizes: {
+        ...DEFAULT_SIZES,
         pageBytes: random.pick([100, 500, 4000]),
         cacheBytes: random.pick([0, 1000, 100_000]),
         marginBytes,

@@ -156,9 +156,11 @@ export class Storm {
     const { cluster, operator } = this;
     const staying = cluster.voters.filter((it) => !operator.leaving.has(it) && it.isUp);
     const isAnyHurt = cluster.machines.some((machine) => operator.isCasualty(machine));
-    return (
-      victim.isUp && staying.length >= votersNeeded && !isAnyHurt && !cluster.checks.mayDiverge
-    );
+    const holdsAll = ({ member }: Machine) =>
+      member.replica.raft.lastIndex >= cluster.checks.raft.commitIndex;
+    const hasCopy = staying.some((it) => it !== victim && holdsAll(it));
+    if (isAnyHurt || cluster.checks.mayDiverge) return false;
+    return victim.isUp && hasCopy && staying.length >= votersNeeded;
   }
 
   private crash(victim: Machine, how: "kill" | "losePower", downMs = this.duration()): void {
