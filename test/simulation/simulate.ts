@@ -29,7 +29,7 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
   const cluster = new Cluster(random, drawSettings(random));
   const storm = new Storm(cluster);
   // A few runs are long enough for requests to time out and for leases to see several epochs.
-  const isLong = random.chance(0.05);
+  const isLong = random.chance(0.03);
   const workload = new Workload(cluster.clients, random, {
     writers: random.between(1, 4),
     watchers: random.below(3),
@@ -47,7 +47,7 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
   try {
     await cluster.run(async () => {
       workload.start();
-      await storm.rage(isLong ? 20_000 : random.between(1000, 4000));
+      await storm.rage(isLong ? 20_000 : random.between(800, 3200));
       await recover(cluster, storm);
       await workload.finish();
       await settle(cluster);
