@@ -12,6 +12,7 @@ import { kvHandlers } from "./kv.ts";
 import { leaseHandlers } from "./lease.ts";
 import { maintenanceHandlers } from "./maintenance.ts";
 import type { Handlers } from "./service.ts";
+import { snapshotHandler } from "./snapshot.ts";
 import { watchHandler } from "./watch.ts";
 
 /** All of etcd's services, on one member. */
@@ -35,6 +36,7 @@ export function createHandlers(context: ApiContext): Handlers {
     ...concurrencyHandlers(context, basics),
     ...clusterHandlers(context),
     ...maintenanceHandlers(context),
+    Snapshot: snapshotHandler(context),
     ...authHandlers(context, tokens, auth.bcryptCost),
   };
   const admission = new Admission(context);

@@ -39,6 +39,7 @@ const MAX_BUCKETS = 1000;
 /** Reads a snapshot file in bounded memory. Whatever is wrong with it is an `OperatorError`. */
 export class BoltReader {
   private readonly roots = new Map<string, number | Node>();
+  private pagesRead = 0;
   private window: { start: number; bytes: Buffer } = { start: 0, bytes: NO_BYTES };
 
   private constructor(
@@ -83,6 +84,11 @@ export class BoltReader {
   /** In key order. */
   get buckets(): string[] {
     return [...this.roots.keys()];
+  }
+
+  /** For a progress bar. Free pages are never read, so it may stop short of 1. */
+  get shareRead(): number {
+    return Math.min(1, this.pagesRead / this.meta.pageCount);
   }
 
   /**
@@ -162,6 +168,7 @@ export class BoltReader {
       throw new MalformedError(`page ${page} runs on for over ${MAX_NODE_BYTES >> 20} MiB`);
     }
     for (let more = 1; more < header.pageCount; more++) visited.claim(page + more);
+    this.pagesRead += header.pageCount;
     return decodeNode(await this.readPages(page, header.pageCount));
   }
 
@@ -224,7 +231,7 @@ async function readAt(file: FileHandle, position: number, length: number): Promi
   return buffer.subarray(0, bytesRead);
 }
 
-function explained(path: string, error: unknown): unknown {
+export function explained(path: string, error: unknown): unknown {
   if (error instanceof MalformedError) return refusal(path, `is malformed: ${error.message}`);
   if (error instanceof Error && "syscall" in error) {
     return refusal(path, `cannot be read (${error.message})`, "check the path and its permissions");

@@ -26,6 +26,19 @@ const commands: Entries = {
     summary: "Run three members on this machine",
     load: () => import("../../cluster/command.ts"),
   },
+  snapshot: {
+    summary: "Work with backups, which `etcdctl snapshot save` takes",
+    commands: {
+      restore: {
+        summary: "Make a member's data folder from a backup",
+        load: () => import("./snapshot-restore.ts"),
+      },
+      status: {
+        summary: "Check a backup, and print its hash, revision, keys and size",
+        load: () => import("./snapshot-status.ts"),
+      },
+    },
+  },
 };
 
 export async function runCommand(args: readonly string[]): Promise<void> {

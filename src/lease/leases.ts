@@ -108,6 +108,12 @@ export class Leases implements LeaseBook {
     this.onGrant?.(lease);
   }
 
+  /** Stores a lease from a backup, for the next `load`. Its age is rounded down to whole epochs. */
+  import(id: bigint, ttlSeconds: number, remainingSeconds: number): void {
+    const epochs = Math.floor((Math.max(0, ttlSeconds - remainingSeconds) * 1000) / EPOCH_MS);
+    this.#stored.set(String(id), [ttlSeconds, 0, this.epoch - epochs - 1]);
+  }
+
   renew(lease: Lease, index: number): void {
     lease.renewedIndex = index;
     lease.renewedEpoch = this.epoch;

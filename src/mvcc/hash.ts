@@ -20,6 +20,11 @@ export function etcdRecord(store: Store, version: Version): [key: Buffer, value:
   return [key, writer.key(1, version.key).buffer];
 }
 
+/** The sizes of what `etcdRecord` gives, without reading it. */
+export function etcdRecordSizes(version: Version): [key: number, value: number] {
+  return version.isDeletion ? [18, nestedSize(version.key.length)] : [17, version.length];
+}
+
 /** A CRC-32C of the history up to `revision`. It does not depend on how far a sweep has got. */
 export function* hashHistory(store: Store, revision: number): Work<number> {
   const { compactRevision } = store;

@@ -131,6 +131,11 @@ export class Store {
   compact(revision: number): void {
     if (revision <= this.#compactRevision) throw etcdError("compacted");
     this.checkReadable(revision);
+    this.setCompactRevision(revision);
+  }
+
+  /** Unchecked, for a restore. If it is past the last version, the next `load` starts from it. */
+  setCompactRevision(revision: number): void {
     this.#compactRevision = revision;
     this.#backend.table<number>("mvcc").set("compacted", revision);
   }

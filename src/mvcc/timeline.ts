@@ -13,6 +13,23 @@ const KEY_VALUE = 2;
 
 const storedSize = (sub: number, length: number): number => countSize(sub) + nestedSize(length);
 
+/** Adds a version to the pages alone, which is all that a restore needs. */
+export function writeVersion(
+  backend: Backend,
+  facts: KeyFacts,
+  value: Buffer,
+  sub: number,
+): Version {
+  const { pages } = backend;
+  const length = keyValueSize(facts, value.length);
+  const writer = pages.append(storedSize(sub, length));
+  const offset = writer.count(SUB, sub).nested(KEY_VALUE, length).position;
+  writeKeyValue(writer, facts, value);
+  invariant(writer.position === pages.open?.size, "a version fills the room that it asked for");
+  backend.addToDigest(writer.buffer.subarray(offset, writer.position));
+  return new Version(facts, sub, pages.open, offset, length);
+}
+
 /** The versions in one page. */
 interface Run {
   readonly page: Page;
@@ -41,14 +58,7 @@ export class Timeline {
   }
 
   append(facts: KeyFacts, value: Buffer, sub: number): Version {
-    const { pages } = this.#backend;
-    const length = keyValueSize(facts, value.length);
-    const writer = pages.append(storedSize(sub, length));
-    const offset = writer.count(SUB, sub).nested(KEY_VALUE, length).position;
-    writeKeyValue(writer, facts, value);
-    invariant(writer.position === pages.open?.size, "a version fills the room that it asked for");
-    this.#backend.addToDigest(writer.buffer.subarray(offset, writer.position));
-    return this.#add(new Version(facts, sub, pages.open, offset, length));
+    return this.#add(writeVersion(this.#backend, facts, value, sub));
   }
 
   /** Takes in the versions of a page that was found on disk. */

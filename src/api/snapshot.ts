@@ -1,0 +1,51 @@
+import { saveBackup } from "../backup/save.ts";
+import type { Cancel, Clock } from "../base/clock.ts";
+import { Code, EtcdError } from "../wire/errors.ts";
+import { codecs } from "../wire/schema.ts";
+import { CLUSTER_VERSION } from "./context.ts";
+import type { ApiContext } from "./context.ts";
+import { streamed } from "./service.ts";
+import type { StreamHandler } from "./service.ts";
+
+/** A backup keeps compactions from freeing space, so its reader may not stall for longer. */
+export const STALL_MS = 60_000;
+
+export function snapshotHandler({ member, clock }: ApiContext): StreamHandler {
+  const handler = streamed(async function* () {
+    for await (const { bytes, remainingBytes, revision } of saveBackup(member)) {
+      const header = member.headers.at(revision);
+      const version = CLUSTER_VERSION;
+      yield codecs.SnapshotResponse.encode({ header, remainingBytes, blob: bytes, version });
+    }
+  });
+  return impatient(handler, clock);
+}
+
+/** Ends a call whose responses have been backed up for `STALL_MS`. */
+export function impatient({ open }: StreamHandler, clock: Clock): StreamHandler {
+  return {
+    kind: "stream",
+    open(responses, call) {
+      let cancelTimer: Cancel = () => {};
+      const giveUp = (): void =>
+        responses.end(new EtcdError(Code.DeadlineExceeded, "the client stopped reading"));
+      const send = (message: Buffer): boolean => {
+        const hasRoom = responses.send(message);
+        if (!hasRoom) cancelTimer = clock.after(STALL_MS, giveUp);
+        return hasRoom;
+      };
+      const conversation = open({ send, end: (error) => responses.end(error) }, call);
+      return {
+        ...conversation,
+        onDrain() {
+          cancelTimer();
+          conversation.onDrain();
+        },
+        onClose() {
+          cancelTimer();
+          conversation.onClose();
+        },
+      };
+    },
+  };
+}

@@ -1,0 +1,64 @@
+// A data folder appears whole or not at all, and never in place of another.
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { OperatorError } from "../base/operator-error.ts";
+import { diskFolder } from "../wal/folder.ts";
+
+/** A fresh volume has this. */
+const HARMLESS = "lost+found";
+
+export async function refuseUsedFolder(path: string, ownEntry?: string): Promise<void> {
+  if (!existsSync(path)) return;
+  const entries = await readdir(path).catch((error: unknown) => explain(path, error));
+  const other = entries.find((entry) => entry !== HARMLESS && entry !== ownEntry);
+  if (other === undefined) return;
+  throw new OperatorError(
+    `the data folder ${path} is not empty (it holds ${JSON.stringify(other)}), and was left ` +
+      "unchanged; move it away, or set another --data-dir",
+  );
+}
+
+/** `build` fills a folder that is set aside. If it throws, that folder is removed. */
+export async function buildFolder(
+  path: string,
+  build: (aside: string) => Promise<void>,
+): Promise<void> {
+  const target = resolve(path);
+  // A folder that exists may be a mount point, which no rename can replace.
+  const exists = existsSync(target);
+  const parent = exists ? target : dirname(target);
+  try {
+    await mkdir(parent, { recursive: true });
+    const aside = await mkdtemp(join(parent, `${basename(target)}.restoring-`));
+    try {
+      await build(aside);
+      await refuseUsedFolder(path, basename(aside));
+      if (exists) await moveContent(aside, target);
+      else await rename(aside, target);
+    } finally {
+      await rm(aside, { recursive: true, force: true });
+    }
+    await diskFolder(parent).sync();
+  } catch (error) {
+    explain(path, error);
+  }
+}
+
+/** The log sorts last, and a member refuses a state that has no log. */
+async function moveContent(from: string, to: string): Promise<void> {
+  for (const entry of (await readdir(from)).sort()) {
+    await rename(join(from, entry), join(to, entry));
+    await diskFolder(to).sync();
+  }
+}
+
+function explain(path: string, error: unknown): never {
+  const isDiskError =
+    error instanceof Error &&
+    ("syscall" in error || ("code" in error && String(error.code).startsWith("LEVEL_")));
+  if (!isDiskError) throw error;
+  throw new OperatorError(
+    `cannot write to the data folder ${path} (${error.message}); check its path, permissions and free space`,
+  );
+}

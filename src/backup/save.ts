@@ -1,0 +1,218 @@
+// Streams a backup while writes go on. One instant is noted: a revision, a compaction point, and
+// the small tables. The history up to that revision is then read in slices, under a pin.
+import { KiB } from "../base/bytes.ts";
+import type { Work } from "../base/work.ts";
+import type { AuthContents } from "../auth/auth-store.ts";
+import type { Lease, Leases } from "../lease/leases.ts";
+import type { Member } from "../member/member.ts";
+import type { State } from "../member/state.ts";
+import { etcdRecord, etcdRecordSizes } from "../mvcc/hash.ts";
+import { Ranking } from "../mvcc/ranking.ts";
+import { SLICE } from "../mvcc/store.ts";
+import type { Version } from "../mvcc/version.ts";
+import { Code, EtcdError } from "../wire/errors.ts";
+import { toKey } from "../wire/keys.ts";
+import type { AlarmMember } from "../wire/messages.ts";
+import { codecs } from "../wire/schema.ts";
+import { MAX_KEY_BYTES } from "./bolt-pages.ts";
+import type { BoltRecord } from "./bolt-pages.ts";
+import { writeBolt } from "./bolt-writer.ts";
+import type { BucketSource } from "./bolt-writer.ts";
+import { Bucket, MEMBERSHIP_BUCKETS } from "./records.ts";
+import { encodeAlarm, encodeInteger, encodeLease, encodeRevision } from "./records.ts";
+
+const BATCH_BYTES = 512 * KiB;
+/** After this many election timeouts without a leader, none is waited for. */
+const LEADERLESS_ELECTIONS = 2;
+
+export interface BackupChunk {
+  readonly bytes: Buffer;
+  readonly remainingBytes: number;
+  readonly revision: number;
+}
+
+/** A request that is half applied has changed none of this yet. */
+interface Instant {
+  readonly state: State;
+  readonly applied: { readonly index: number; readonly term: number };
+  readonly revision: number;
+  readonly compactRevision: number;
+  readonly leases: readonly Lease[];
+  readonly auth: AuthContents;
+  readonly alarms: readonly AlarmMember[];
+  readonly unpin: () => void;
+}
+
+/** The last chunk is the SHA-256 of the others. */
+export async function* saveBackup(member: Member): AsyncGenerator<BackupChunk, void, void> {
+  await catchUp(member);
+  const instant = await member.look("serializable", (state): Instant => ({
+    state,
+    applied: member.replica.applier.applied,
+    revision: state.store.revision,
+    compactRevision: state.store.compactRevision,
+    leases: [...state.leases.all.values()],
+    auth: state.auth.export(),
+    alarms: state.alarms.list(),
+    unpin: state.store.pin(),
+  }));
+  try {
+    const { chunks, sizeBytes } = await writeBolt(await bucketsOf(member, instant));
+    let remainingBytes = sizeBytes;
+    for await (const bytes of chunks) {
+      remainingBytes -= bytes.length;
+      yield { bytes, remainingBytes, revision: instant.revision };
+    }
+  } finally {
+    instant.unpin();
+  }
+}
+
+/** Waits for every acknowledged write. With the majority lost, what this member has must do. */
+async function catchUp(member: Member): Promise<void> {
+  const { replica } = member;
+  const { clock, logger } = replica.environment;
+  const patienceMs = LEADERLESS_ELECTIONS * replica.options.electionMs;
+  const isCutOff = (): boolean =>
+    clock.now() - (replica.leaderlessSinceMs ?? Infinity) > patienceMs;
+  let isOver = false;
+  await Promise.race([
+    member.look("linearizable", () => {}),
+    member.until(() => isOver || isCutOff(), Infinity),
+  ]).finally(() => (isOver = true));
+  if (isCutOff()) logger.warn({}, "there is no leader, so this backup may lack the latest writes");
+}
+
+async function bucketsOf(member: Member, instant: Instant): Promise<BucketSource[]> {
+  const { state, applied, compactRevision, auth, alarms } = instant;
+  const leases = await member.read("serializable", () =>
+    leaseRecords(state.leases, instant.leases),
+  );
+  const paced = <Item>(batches: Iterator<Item[], void>): AsyncIterable<Item[]> =>
+    oneEachTurn(member, state, batches);
+  const bucket = (name: string, records: readonly BoltRecord[]): BucketSource => ({
+    name,
+    records: () =>
+      paced(
+        inBatches(
+          records,
+          ({ value }) => value.length,
+          (record) => record,
+        ),
+      ),
+  });
+  const marks = compactRevision < 0 ? [] : ["finishedCompactRev", "scheduledCompactRev"];
+  return [
+    {
+      name: Bucket.history,
+      sizes: () => paced(inBatches(history(instant), () => 0, sizesOf)),
+      records: () =>
+        paced(
+          inBatches(
+            history(instant),
+            ({ length }) => length,
+            (version) => recordOf(state, version),
+          ),
+        ),
+    },
+    bucket(Bucket.leases, leases),
+    bucket(
+      Bucket.meta,
+      sorted([
+        named("consistent_index", encodeInteger(applied.index)),
+        named("term", encodeInteger(Math.max(1, applied.term))),
+        ...marks.map((mark) => named(mark, encodeRevision(compactRevision))),
+      ]),
+    ),
+    bucket(Bucket.auth, [
+      named("authEnabled", Buffer.of(auth.isEnabled ? 1 : 0)),
+      named("authRevision", encodeInteger(auth.revision)),
+    ]),
+    bucket(
+      Bucket.users,
+      auth.users.map((user) => named(user.name, codecs.User.encode(user))),
+    ),
+    bucket(
+      Bucket.roles,
+      auth.roles.map((role) => named(role.name, codecs.Role.encode(role))),
+    ),
+    bucket(Bucket.alarms, sorted(alarms.map(encodeAlarm))),
+    ...MEMBERSHIP_BUCKETS.map((name) => bucket(name, [])),
+  ];
+}
+
+/** Garbage gives `undefined`, so that the file is the same however far a sweep has got. */
+function* history({ state, revision, compactRevision }: Instant): Iterable<Version | undefined> {
+  for (const version of state.store.timeline.from(0)) {
+    if (version.modRevision > revision) return;
+    yield version.garbageAt > compactRevision ? version : undefined;
+  }
+}
+
+function recordOf({ store }: State, version: Version): BoltRecord {
+  const [key, value] = etcdRecord(store, version);
+  return { key, value };
+}
+
+function sizesOf(version: Version): Record<keyof BoltRecord, { length: number }> {
+  const [keyBytes, valueBytes] = etcdRecordSizes(version);
+  return { key: { length: keyBytes }, value: { length: valueBytes } };
+}
+
+function* leaseRecords(book: Leases, leases: readonly Lease[]): Work<BoltRecord[]> {
+  const ranking = new Ranking<BoltRecord>(Infinity, false);
+  for (const [position, lease] of leases.entries()) {
+    const remainingSeconds = Math.max(1, Math.ceil(book.remainingMs(lease) / 1000));
+    const record = encodeLease({ id: lease.id, ttlSeconds: lease.ttlSeconds, remainingSeconds });
+    ranking.add(record, toKey(record.key));
+    if ((position + 1) % SLICE === 0) yield;
+  }
+  return yield* ranking.finish();
+}
+
+function named(name: string | Buffer, value: Buffer): BoltRecord {
+  const key = Buffer.from(name);
+  if (key.length <= MAX_KEY_BYTES) return { key, value };
+  throw new EtcdError(
+    Code.FailedPrecondition,
+    `a backup cannot hold a user or role whose name is over ${MAX_KEY_BYTES} bytes; delete it`,
+  );
+}
+
+const sorted = (records: BoltRecord[]): BoltRecord[] =>
+  records.sort((a, b) => a.key.compare(b.key));
+
+/** Each batch is a slice of work. An item that is skipped costs a little too. */
+function* inBatches<Item, Result>(
+  items: Iterable<Item | undefined>,
+  bytesOf: (item: Item) => number,
+  convert: (item: Item) => Result,
+): Generator<Result[], void, void> {
+  let batch: Result[] = [];
+  let effort = 0;
+  for (const item of items) {
+    if (item !== undefined) batch.push(convert(item));
+    effort += BATCH_BYTES / SLICE + (item === undefined ? 0 : bytesOf(item));
+    if (effort < BATCH_BYTES) continue;
+    yield batch;
+    [batch, effort] = [[], 0];
+  }
+  yield batch;
+}
+
+/** Damage starts a repair, and a repair or a snapshot from the leader ends the backup. */
+async function* oneEachTurn<Batch>(
+  member: Member,
+  state: State,
+  batches: Iterator<Batch, void>,
+): AsyncIterable<Batch> {
+  for (;;) {
+    const next = await member.look("serializable", (current) => {
+      if (current === state) return batches.next();
+      throw new EtcdError(Code.Unavailable, "the state was replaced during the backup; try again");
+    });
+    if (next.done === true) return;
+    yield next.value;
+    await new Promise<void>((wake) => member.replica.environment.clock.soon(wake));
+  }
+}
