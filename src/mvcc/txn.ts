@@ -63,9 +63,9 @@ class Execution {
     if (step.kind === "range" && step.revision > 0) {
       this.#store.checkReadable(step.revision, this.#before);
     } else if (step.kind === "put") {
-      if (step.ignoreValue || step.ignoreLease) this.#existing(step);
       if (step.lease !== 0n && !this.#store.leases.has(step.lease))
         throw etcdError("leaseNotFound");
+      if (step.ignoreValue || step.ignoreLease) this.#existing(step);
     }
     return step;
   }

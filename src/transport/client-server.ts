@@ -16,6 +16,7 @@ import type { Gateway } from "./http-server.ts";
 import { defaultHandshakeTimeoutMs, listen } from "./listeners.ts";
 import type { ListenOptions } from "./listeners.ts";
 import type { Traffic } from "./metrics/traffic.ts";
+import { mendAuthority } from "./old-go-clients.ts";
 import { commonNameOf, isTls, peek } from "./sockets.ts";
 
 export interface ClientServerOptions extends ListenOptions {
@@ -52,10 +53,11 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
   const { handshakeTimeoutMs = defaultHandshakeTimeoutMs } = options;
   const maxMessageBytes = options.maxRequestBytes + requestSlackBytes;
   const certificatesNameUsers = options.tls?.clientCertAuth === true;
+  const maxConcurrentStreams = options.maxConcurrentStreams ?? defaultMaxConcurrentStreams;
   const calls = new Calls();
   const grpc = new GrpcServer({
     maxMessageBytes,
-    maxStreams: options.maxConcurrentStreams ?? defaultMaxConcurrentStreams,
+    maxStreams: maxConcurrentStreams,
     windowBytes: 2 * 1024 * 1024,
     keepalive: options.keepalive,
     handshakeTimeoutMs,
@@ -101,13 +103,20 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
     else if (isGrpc) grpc.accept(socket);
     else http.emit("connection", socket);
   }
+  function route(socket: Socket, isGrpc: boolean): void {
+    if (isGrpc)
+      mendAuthority(socket, { timeoutMs: handshakeTimeoutMs, maxConcurrentStreams }, () =>
+        handOver(socket, true),
+      );
+    else handOver(socket, false);
+  }
 
   const listeners = await listen(options.urls, options, {
     // A client that offers both, such as curl, wants HTTP. gRPC clients offer only h2.
     protocols: ["http/1.1", "h2"],
     accept(socket) {
-      if (isTls(socket)) handOver(socket, socket.alpnProtocol === "h2");
-      else peek(socket, handshakeTimeoutMs, (start) => handOver(socket, start === "PRI"));
+      if (isTls(socket)) route(socket, socket.alpnProtocol === "h2");
+      else peek(socket, handshakeTimeoutMs, (start) => route(socket, start === "PRI"));
     },
   });
 

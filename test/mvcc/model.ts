@@ -115,8 +115,8 @@ export class Model {
   private put(request: wire.PutRequest): Draft<wire.PutResponse> {
     const { key } = request;
     const before = this.current.get(name(key));
-    if ((request.ignoreValue || request.ignoreLease) && !before) throw etcdError("keyNotFound");
     if (request.lease !== 0n && !LEASES.includes(request.lease)) throw etcdError("leaseNotFound");
+    if ((request.ignoreValue || request.ignoreLease) && !before) throw etcdError("keyNotFound");
     const previous = this.draft.get(name(key));
     const modRevision = BigInt(this.revision + 1);
     const kv = {

@@ -23,7 +23,7 @@ const KEYS = [
 
 export class Requests {
   constructor(
-    private readonly random: Random,
+    protected readonly random: Random,
     private readonly now: () => { revision: number; compactRevision: number },
   ) {}
 

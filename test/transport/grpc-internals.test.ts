@@ -7,11 +7,11 @@ import { bytes, eventually, MiB, startServer } from "./rig.ts";
 
 test("the server announces large windows and its limit on streams", async () => {
   const { session } = await rawSession((await startServer()).url);
-  expect(session.remoteSettings).toMatchObject({
-    initialWindowSize: 2 * MiB,
-    maxConcurrentStreams: 20_000,
-  });
+  expect(session.remoteSettings.maxConcurrentStreams).toBe(20_000);
+  // The windows follow the client's first frame.
+  session.ping(() => {});
   await eventually(() => expect(session.state.remoteWindowSize).toBe(8 * MiB));
+  expect(session.remoteSettings.initialWindowSize).toBe(2 * MiB);
 });
 
 test("a response has only the headers that gRPC requires", async () => {

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { PeerError } from "../../src/member/peer-network.ts";
 import { encodeFrames, fetchPath, linkPath } from "../../src/transport/peer/protocol.ts";
 import { collect, link, relay, startPeer } from "./peer-rig.ts";
@@ -209,13 +209,16 @@ describe("a fetch", () => {
       yield bytes("half");
       await never();
     }
-    const a = await startPeer(1n, { stallMs: how === "stalls" ? 1000 : 600_000 });
+    const a = await startPeer(1n, { stallMs: 600_000 });
     const path = await relay((await startPeer(2n, {}, { serve })).url);
     const chunks = a.network.fetch(path.peerUrls, bytes(""))[Symbol.asyncIterator]();
     expect((await chunks.next()).value).toEqual(bytes("half"));
     if (how === "is cut") path.kill();
     if (how === "is closed") await a.network.close();
-    await expect(chunks.next()).rejects.toBeInstanceOf(PeerError);
+    if (how === "stalls") vi.useFakeTimers({ toFake: ["setTimeout"] });
+    const failed = expect(chunks.next()).rejects.toBeInstanceOf(PeerError);
+    if (how === "stalls") (await vi.advanceTimersByTimeAsync(600_000)).useRealTimers();
+    await failed;
   });
 });
 
