@@ -45,6 +45,8 @@ async function syncFolder(path: string): Promise<void> {
 
 class LevelDatabase implements Database {
   readonly #level: ClassicLevel<Buffer, Buffer>;
+  #lastReclaim: Promise<void> = Promise.resolve();
+  #isReclaimWaiting = false;
 
   private constructor(level: ClassicLevel<Buffer, Buffer>) {
     this.#level = level;
@@ -103,8 +105,16 @@ class LevelDatabase implements Database {
     }
   }
 
+  /** One at a time: each holds one of Node's four I/O threads, which the Raft log needs too. */
   reclaim(): Promise<void> {
-    return this.#level.compactRange(Buffer.of(0), Buffer.of(0xff));
+    if (this.#isReclaimWaiting) return this.#lastReclaim;
+    this.#isReclaimWaiting = true;
+    this.#lastReclaim = this.#lastReclaim.then(async () => {
+      this.#isReclaimWaiting = false;
+      if (this.#level.status === "open")
+        await this.#level.compactRange(Buffer.of(0), Buffer.of(0xff));
+    });
+    return this.#lastReclaim;
   }
 
   close(): Promise<void> {

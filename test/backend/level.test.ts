@@ -2,7 +2,8 @@ import { cpSync, mkdtempSync, readFileSync, readdirSync } from "node:fs";
 import { rmSync, truncateSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterEach, beforeEach, describe, expect, test } from "vitest";
+import { ClassicLevel } from "classic-level";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Backend } from "../../src/backend/backend.ts";
 import { DamageError } from "../../src/backend/database.ts";
 import type { Database } from "../../src/backend/database.ts";
@@ -99,6 +100,17 @@ test("a folder that is in use is refused, but not as damage", async () => {
   const error: unknown = await load().catch((error: unknown) => error);
   expect(error).toBeInstanceOf(Error);
   expect(error).not.toBeInstanceOf(DamageError);
+});
+
+test("many calls to reclaim take one thread, and outlive a close", async () => {
+  await create({ inTables: true });
+  const { backend } = await load();
+  const compactions = vi.spyOn(ClassicLevel.prototype, "compactRange");
+  const reclaimOften = () => Promise.all(Array.from({ length: 8 }, () => backend.reclaim()));
+  await reclaimOften();
+  expect(compactions).toHaveBeenCalledTimes(1);
+  await Promise.all([reclaimOften(), backend.close()]);
+  compactions.mockRestore();
 });
 
 describe("damage is found at open", () => {
