@@ -2,6 +2,7 @@
 import type { Clock } from "../base/clock.ts";
 import { invariant } from "../base/invariant.ts";
 import type { Work } from "../base/work.ts";
+import { newAllowance } from "../mvcc/txn.ts";
 import type { Checkpoint, Entry } from "../raft/types.ts";
 import { EtcdError, etcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
@@ -147,7 +148,8 @@ export class Applier {
       invariant(entry.index === this.applied.index + 1, "entries are applied in order");
       const { headers, notifyWatchers } = host;
       const [isOrigin, notifyAuth] = [proposals.length > 0, this.#notifyAuth];
-      const context = { state, entry, isOrigin, headers, notifyWatchers, notifyAuth };
+      const allowance = newAllowance();
+      const context = { state, entry, allowance, isOrigin, headers, notifyWatchers, notifyAuth };
       for (const command of batch?.commands ?? []) {
         const outcome = yield* outcomeOf(command, context);
         if (context.isOrigin) host.proposer.settle(proposals[position++]!, outcome);

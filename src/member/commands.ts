@@ -8,6 +8,7 @@ import { toRoster } from "../membership/roster.ts";
 import { encodeResult } from "../mvcc/results.ts";
 import { SLICE } from "../mvcc/store.ts";
 import { write } from "../mvcc/txn.ts";
+import type { Allowance } from "../mvcc/txn.ts";
 import type { Entry, MemberId } from "../raft/types.ts";
 import { etcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
@@ -30,6 +31,7 @@ import type { State } from "./state.ts";
 export interface ApplyContext {
   readonly state: State;
   readonly entry: Entry;
+  readonly allowance: Allowance;
   /** Only the origin has a client to answer. */
   readonly isOrigin: boolean;
   readonly headers: Headers;
@@ -97,9 +99,9 @@ function checkAlarms({ alarms }: State, takesSpace: () => boolean): void {
 }
 
 function* changeKeys(operation: Operation, context: ApplyContext): Work<Buffer> {
-  const { state, isOrigin, headers } = context;
+  const { state, isOrigin, headers, allowance } = context;
   checkAlarms(state, () => someOperation(operation, ({ kind }) => kind === "put"));
-  const result = yield* write(state.store, operation, isOrigin);
+  const result = yield* write(state.store, operation, isOrigin, allowance);
   return isOrigin ? yield* encodeResult(state.store, result, headers) : NO_BYTES;
 }
 

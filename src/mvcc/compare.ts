@@ -6,23 +6,10 @@ import { visit } from "./range.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
 
-/** Whether every compare holds, for every key that it covers at `revision`. */
-export function* allHold(
-  store: Store,
-  compares: readonly Compare[],
-  revision: number,
-): Work<boolean> {
-  for (const compare of compares) {
-    const held =
-      compare.end === undefined
-        ? holds(store, compare, store.index.at(compare.start, revision))
-        : yield* holdsThroughout(store, compare, revision);
-    if (!held) return false;
-  }
-  return true;
-}
-
-function* holdsThroughout(store: Store, compare: Compare, revision: number): Work<boolean> {
+/** Whether the compare holds for every key that it covers at `revision`. */
+export function* holdsAt(store: Store, compare: Compare, revision: number): Work<boolean> {
+  if (compare.end === undefined)
+    return holds(store, compare, store.index.at(compare.start, revision));
   let isEmpty = true;
   const readsValues = compare.target === CompareTarget.VALUE;
   const held = yield* visit(store, compare, revision, readsValues, (version) => {

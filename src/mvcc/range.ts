@@ -4,6 +4,7 @@ import type { KeyRange } from "../wire/keys.ts";
 import { SortOrder, SortTarget } from "../wire/messages.ts";
 import type { Range } from "../wire/operations.ts";
 import { Ranking } from "./ranking.ts";
+import type { Rank } from "./ranking.ts";
 import { SLICE, SLICE_BYTES } from "./store.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
@@ -74,11 +75,12 @@ function* ranked(store: Store, request: Range, revision: number, wanted: number)
   return yield* ranking.finish();
 }
 
-function rankOf(store: Store, request: Range, version: Version): number | string {
+function rankOf(store: Store, request: Range, version: Version): Rank {
   if (request.sortTarget === SortTarget.VERSION) return version.version;
   if (request.sortTarget === SortTarget.CREATE) return version.createRevision;
   if (request.sortTarget === SortTarget.MOD) return version.modRevision;
-  return store.value(version).toString("latin1");
+  // As strings, the values of a large database would overflow the heap.
+  return store.value(version);
 }
 
 /** Shows `visitor` each version live at `revision`, in key order. Tells if it accepted all. */

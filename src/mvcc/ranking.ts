@@ -1,9 +1,17 @@
 import type { Work } from "../base/work.ts";
 import { SLICE } from "./store.ts";
 
+/** One ranking has ranks of one type. */
+export type Rank = number | string | Buffer;
+
+function compareRanks(a: Rank, b: Rank): number {
+  if (typeof a === "object" && typeof b === "object") return a.compare(b);
+  return a < b ? -1 : a > b ? 1 : 0;
+}
+
 interface Ranked<Item> {
   readonly item: Item;
-  readonly rank: number | string;
+  readonly rank: Rank;
 }
 
 /** A stable merge sort in slices, which keeps only the first `wanted` items. */
@@ -16,12 +24,12 @@ export class Ranking<Item> {
   #cutOff: Ranked<Item> | undefined;
 
   constructor(wanted: number, descending: boolean) {
-    const before = descending ? 1 : -1;
+    const direction = descending ? -1 : 1;
     this.#wanted = wanted;
-    this.#compare = (a, b) => (a.rank < b.rank ? before : a.rank > b.rank ? -before : 0);
+    this.#compare = (a, b) => direction * compareRanks(a.rank, b.rank);
   }
 
-  add(item: Item, rank: number | string): void {
+  add(item: Item, rank: Rank): void {
     const ranked = { item, rank };
     if (this.#cutOff !== undefined && this.#compare(ranked, this.#cutOff) >= 0) return;
     if (this.#unsorted.push(ranked) === SLICE) this.#endRun();

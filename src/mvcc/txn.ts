@@ -1,14 +1,15 @@
 // Runs a request in two steps. `plan` picks the branches and makes every check that can fail, all
 // against the state before the request. `run` then cannot fail, so nothing is ever undone.
+import { MiB } from "../base/bytes.ts";
 import { unreachable } from "../base/invariant.ts";
 import type { Work } from "../base/work.ts";
 import { etcdError } from "../wire/errors.ts";
-import type { DeleteRange, Operation, Put, Range } from "../wire/operations.ts";
-import { allHold } from "./compare.ts";
+import type { Compare, DeleteRange, Operation, Put, Range } from "../wire/operations.ts";
+import { holdsAt } from "./compare.ts";
 import { find, visit } from "./range.ts";
-import { deleteResult, putResult, rangeResult, txnResult } from "./results.ts";
+import { MAX_RESPONSE_BYTES, deleteResult, putResult, rangeResult, txnResult } from "./results.ts";
 import type { Result } from "./results.ts";
-import { SLICE } from "./store.ts";
+import { SLICE, SLICE_BYTES } from "./store.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
 
@@ -18,6 +19,16 @@ type Step =
   | DeleteRange
   | { readonly kind: "branch"; readonly succeeded: boolean; readonly steps: readonly Step[] };
 
+/**
+ * A put with `ignoreValue` is tiny, but copies a whole value. All that one log entry writes stays
+ * in memory until the entry ends, so its requests share a limit. Every member must have the same.
+ */
+export interface Allowance {
+  copyBytes: number;
+}
+
+export const newAllowance = (): Allowance => ({ copyBytes: 256 * MiB });
+
 /** Runs a request that changes nothing. A write may be under way; it sees none of that. */
 export function* read(store: Store, operation: Operation): Work<Result> {
   const execution = new Execution(store, true);
@@ -25,16 +36,29 @@ export function* read(store: Store, operation: Operation): Work<Result> {
 }
 
 /** Runs a request as one revision. Without `isAnswered`, its result is not worth encoding. */
-export function* write(store: Store, operation: Operation, isAnswered: boolean): Work<Result> {
+export function* write(
+  store: Store,
+  operation: Operation,
+  isAnswered: boolean,
+  allowance: Allowance = newAllowance(),
+): Work<Result> {
   const execution = new Execution(store, isAnswered);
-  const result = yield* execution.run(yield* execution.plan(operation));
+  const plan = yield* execution.plan(operation);
+  if (execution.copyBytes > allowance.copyBytes) throw etcdError("tooManyRequests");
+  allowance.copyBytes -= execution.copyBytes;
+  const result = yield* execution.run(plan);
   store.commit();
   return result;
 }
 
 const NOTHING_FOUND = { versions: [], count: 0, more: false };
 
+/** A look at a range may pass nearly a slice of keys, and neither pause nor find any. */
+const effortOf = ({ end }: Range | Compare): number => (end === undefined ? 1 : SLICE / 16);
+
 class Execution {
+  copyBytes = 0;
+
   readonly #store: Store;
   readonly #isAnswered: boolean;
   readonly #before: number;
@@ -42,6 +66,7 @@ class Execution {
   #revision: number;
   /** Many small steps add up to a slice as well. */
   #effort = 0;
+  #responseBytes = 0;
 
   constructor(store: Store, isAnswered: boolean) {
     this.#store = store;
@@ -51,12 +76,26 @@ class Execution {
 
   *plan(operation: Operation): Work<Step> {
     if (operation.kind !== "txn") return this.#check(operation);
-    const succeeded = yield* allHold(this.#store, operation.compares, this.#before);
+    const succeeded = yield* this.#allHold(operation.compares);
     const steps: Step[] = [];
     for (const each of succeeded ? operation.success : operation.failure) {
       steps.push(each.kind === "txn" ? yield* this.plan(each) : this.#check(each));
     }
     return { kind: "branch", succeeded, steps };
+  }
+
+  *#allHold(compares: readonly Compare[]): Work<boolean> {
+    for (const compare of compares) {
+      if (this.#endsSlice(effortOf(compare))) yield;
+      if (!(yield* holdsAt(this.#store, compare, this.#before))) return false;
+    }
+    return true;
+  }
+
+  #endsSlice(effort: number): boolean {
+    if ((this.#effort += effort) < SLICE) return false;
+    this.#effort = 0;
+    return true;
   }
 
   #check(step: Range | Put | DeleteRange): Step {
@@ -65,7 +104,8 @@ class Execution {
     } else if (step.kind === "put") {
       if (step.lease !== 0n && !this.#store.leases.has(step.lease))
         throw etcdError("leaseNotFound");
-      if (step.ignoreValue || step.ignoreLease) this.#existing(step);
+      if (step.ignoreValue) this.copyBytes += this.#existing(step).length;
+      else if (step.ignoreLease) this.#existing(step);
     }
     return step;
   }
@@ -76,19 +116,13 @@ class Execution {
         return this.#put(step);
       case "delete":
         return yield* this.#delete(step);
-      case "range": {
-        const revision = step.revision > 0 ? step.revision : this.#revision;
-        const found = this.#isAnswered ? yield* find(this.#store, step, revision) : NOTHING_FOUND;
-        this.#effort += found.versions.length;
-        return rangeResult(this.#revision, step, found);
-      }
+      case "range":
+        return yield* this.#range(step);
       case "branch": {
         const results: Result[] = [];
         for (const each of step.steps) {
           results.push(yield* this.run(each));
-          if (++this.#effort < SLICE) continue;
-          this.#effort = 0;
-          yield;
+          if (this.#endsSlice(1)) yield;
         }
         return txnResult(this.#revision, step.succeeded, results);
       }
@@ -97,10 +131,24 @@ class Execution {
     }
   }
 
+  *#range(range: Range): Work<Result> {
+    // A response that is too large will be refused, so gathering more would only fill the heap.
+    if (!this.#isAnswered || this.#responseBytes > MAX_RESPONSE_BYTES) {
+      return rangeResult(this.#revision, range, NOTHING_FOUND);
+    }
+    const revision = range.revision > 0 ? range.revision : this.#revision;
+    const found = yield* find(this.#store, range, revision);
+    const result = rangeResult(this.#revision, range, found);
+    this.#effort += effortOf(range) + found.versions.length;
+    this.#responseBytes += result.bodySize;
+    return result;
+  }
+
   #put(put: Put): Result {
     const value = put.ignoreValue ? this.#store.value(this.#existing(put)) : put.value;
     const lease = put.ignoreLease ? this.#existing(put).lease : put.lease;
     const previous = this.#store.put(put.key, value, lease);
+    this.#effort += Math.floor(value.length / (SLICE_BYTES / SLICE));
     this.#revision = this.#store.writerRevision;
     return putResult(this.#revision, put.prevKv ? previous : undefined);
   }
