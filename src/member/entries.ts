@@ -3,12 +3,16 @@
 import { Packr } from "msgpackr";
 import type { Caller } from "../auth/caller.ts";
 import { ownCopy } from "../base/bytes.ts";
-import { asBytes, asCount, asId, asList, asText, malformed } from "../raft/codec.ts";
+import { OperatorError } from "../base/operator-error.ts";
+import { asBytes, asCount, asId, asList, asText } from "../raft/codec.ts";
 
-/** Rises when a release adds a kind of command. */
+/** The newest format of command that this release can apply. */
 export const ENTRY_FORMAT = 1;
 
-/** These numbers are stored in logs: never change or reuse one. */
+/** Format 1 has the kinds below 32, format 2 those from there to 63, and so on. */
+export const formatOf = (kind: CommandKind): number => Math.floor(kind / 32) + 1;
+
+/** These numbers are stored in logs: never change or reuse one, or add one to a released format. */
 export enum CommandKind {
   Put = 1,
   DeleteRange = 2,
@@ -59,7 +63,11 @@ export function decodeBatch(data: Buffer): Batch {
   const commands: Command[] = [];
   for (let i = 2; i < fields.length; i += 3) {
     const kind: CommandKind = asCount(fields[i]);
-    if (CommandKind[kind] === undefined) throw malformed("a kind of command that this release has");
+    if (CommandKind[kind] === undefined) {
+      throw new OperatorError(
+        `the log has a command (${kind}) of a newer release; upgrade quorate`,
+      );
+    }
     commands.push({ kind, request: asBytes(fields[i + 1]), caller: asCaller(fields[i + 2]) });
   }
   return { session: asId(fields[0]), sequence: asCount(fields[1]), commands };

@@ -15,11 +15,11 @@ import { formatId, toConfiguration, toRoster } from "../membership/roster.ts";
 import type { Roster } from "../membership/roster.ts";
 import type { Configuration, MemberId } from "../raft/types.ts";
 import type { WatchableStore } from "../watch/watchable-store.ts";
-import { EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
+import { Code, EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import type { Publication } from "./commands.ts";
-import { CommandKind, ENTRY_FORMAT, viewPackr } from "./entries.ts";
+import { CommandKind, ENTRY_FORMAT, formatOf, viewPackr } from "./entries.ts";
 import { requestTimeoutMs } from "./environment.ts";
 import type { Environment, MemberOptions } from "./environment.ts";
 import { answerFetch } from "./fetching.ts";
@@ -114,6 +114,15 @@ export class Member {
     timeoutMs?: number,
   ): Promise<Buffer> {
     return this.#propose(kind, request, caller, undefined, timeoutMs);
+  }
+
+  /** Members upgrade one at a time, and a command that one of them lacks would stop it. */
+  allApply(kind: CommandKind): boolean {
+    const format = formatOf(kind);
+    if (format === 1) return true;
+    const { raft, applier } = this.replica;
+    const { voters, learners } = raft.configuration;
+    return applier.state?.directory.allApply([...voters, ...learners], format) === true;
   }
 
   async changeRoster(change: RosterChange): Promise<void> {
@@ -214,6 +223,10 @@ export class Member {
     timeoutMs?: number,
   ): Promise<Buffer> {
     if (this.replica.isStopped) return Promise.reject(etcdError("stopped"));
+    if (!this.allApply(kind)) {
+      const why = "this request needs every member to run a newer release; finish the upgrade";
+      return Promise.reject(new EtcdError(Code.FailedPrecondition, why));
+    }
     this.replica.wake();
     return this.replica.proposer.propose({ kind, request, caller }, change, timeoutMs);
   }

@@ -2,11 +2,12 @@
 import { MiB, ownCopy } from "../base/bytes.ts";
 import { packChange, unpackChange } from "../membership/changes.ts";
 import type { RosterChange } from "../membership/changes.ts";
-import { asBytes, asCount, asFlag, asId, asList, asText } from "../raft/codec.ts";
+import { toRoster } from "../membership/roster.ts";
+import { asBytes, asCount, asFlag, asId, asList, asText, malformed } from "../raft/codec.ts";
 import { packMessage, unpackMessage } from "../raft/messages.ts";
 import type { Message } from "../raft/messages.ts";
 import { EtcdError } from "../wire/errors.ts";
-import { viewPackr } from "./entries.ts";
+import { decodeBatch, viewPackr } from "./entries.ts";
 import type { BatchId } from "./entries.ts";
 import { PeerError } from "./peer-network.ts";
 
@@ -110,15 +111,14 @@ function pack(message: PeerMessage): unknown[] {
 function unpack(packed: unknown): PeerMessage {
   const [kind, a, b, c, d, e] = asList(packed);
   switch (kind) {
-    case PROPOSE:
-      return {
-        kind: "propose",
-        term: asCount(a),
-        session: asId(b),
-        sequence: asCount(c),
-        data: keepable(asBytes(d)),
-        change: e === undefined ? undefined : unpackChange(e),
-      };
+    case PROPOSE: {
+      const data = keepable(asBytes(d));
+      // Once in the log, a batch that cannot be decoded would stop every member, at every start.
+      const { session, sequence } = decodeBatch(data);
+      if (session !== b || sequence !== c) throw malformed("a batch with the ID that it came with");
+      const change = e === undefined ? undefined : unpackChange(e);
+      return { kind: "propose", term: asCount(a), session, sequence, data, change };
+    }
     case REFUSE: {
       const error = c === undefined ? undefined : new EtcdError(asCount(c), asText(d));
       return { kind: "refuse", session: asId(a), sequence: asCount(b), error };
@@ -139,6 +139,7 @@ function unpack(packed: unknown): PeerMessage {
     default: {
       const message = unpackMessage(packed);
       if (message.kind !== "append" || message.entries.length === 0) return message;
+      for (const { configuration } of message.entries) if (configuration) toRoster(configuration);
       const entries = message.entries.map((entry) => ({ ...entry, data: keepable(entry.data) }));
       return { ...message, entries };
     }

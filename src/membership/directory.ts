@@ -7,7 +7,7 @@ import { formatId } from "./roster.ts";
 export interface Listing {
   readonly name: string;
   readonly clientUrls: readonly string[];
-  /** The newest kind of entry that it can apply. A kind is used only once all listings have it. */
+  /** The newest format of command that it can apply. */
   readonly entryFormat: number;
 }
 
@@ -21,6 +21,11 @@ export class Directory {
   /** Undefined until the member has started. */
   get(id: MemberId): Listing | undefined {
     return this.#table.get(formatId(id));
+  }
+
+  /** One that has not started yet is taken to know only the first format. */
+  allApply(members: readonly MemberId[], format: number): boolean {
+    return members.every((id) => (this.get(id)?.entryFormat ?? 1) >= format);
   }
 
   set(id: MemberId, listing: Listing): void {

@@ -39,7 +39,7 @@ export function asCount(value: unknown): number {
 }
 
 export function asId(value: unknown): bigint {
-  if (typeof value !== "bigint" || value < 0n) throw malformed("an ID");
+  if (typeof value !== "bigint" || value !== BigInt.asUintN(64, value)) throw malformed("an ID");
   return value;
 }
 
