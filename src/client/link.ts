@@ -7,7 +7,7 @@ import type { ConnectionOptions } from "node:tls";
 import { Channel, Metadata, connectivityState } from "@grpc/grpc-js";
 import type { StatusObject } from "@grpc/grpc-js";
 import { MiB } from "../base/bytes.ts";
-import { SocketCredentials, dialFailure } from "../base/dialling.ts";
+import { PLAIN_CHANNEL, SocketCredentials, dialFailure } from "../base/dialling.ts";
 import { Code, EtcdError, isEtcdError } from "../wire/errors.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import { CompactedError, UnavailableError } from "./errors.ts";
@@ -59,12 +59,7 @@ export class Link {
     });
     const port = url.port || (isSecure ? 443 : 80);
     this.#channel = new Channel(`dns:${url.hostname}:${port}`, credentials, {
-      "grpc.enable_channelz": 0,
-      "grpc.enable_http_proxy": 0,
-      "grpc.enable_retries": 0,
-      "grpc.per_rpc_retry_buffer_size": 0,
-      "grpc.use_local_subchannel_pool": 1,
-      "grpc.service_config_disable_resolution": 1,
+      ...PLAIN_CHANNEL,
       "grpc.max_receive_message_length": -1,
       "grpc-node.flow_control_window": 2 * MiB,
     });

@@ -1,7 +1,7 @@
 // The dialling end of a call to a peer. Each call has a connection of its own, and tries only once.
 import type { Socket } from "node:net";
 import { Channel, Metadata } from "@grpc/grpc-js";
-import { SocketCredentials, dialFailure } from "../../base/dialling.ts";
+import { PLAIN_CHANNEL, SocketCredentials, dialFailure } from "../../base/dialling.ts";
 import { PeerError } from "../../member/peer-network.ts";
 import { Code } from "../../wire/errors.ts";
 import type { Status } from "../calls.ts";
@@ -61,13 +61,7 @@ export function dial(
     return path === fetchPath ? ready : (neverBlocking(ready, 2 * windowBytes) as Socket);
   });
   const channel = new Channel(`dns:${url.hostname}:${portOf(url)}`, credentials, {
-    "grpc.enable_channelz": 0,
-    "grpc.enable_http_proxy": 0,
-    "grpc.enable_retries": 0,
-    // A message that fits this buffer is called sent at once, though it still waits its turn.
-    "grpc.per_rpc_retry_buffer_size": 0,
-    "grpc.use_local_subchannel_pool": 1,
-    "grpc.service_config_disable_resolution": 1,
+    ...PLAIN_CHANNEL,
     "grpc.primary_user_agent": options.dialler,
     "grpc.max_receive_message_length": options.maxMessageBytes,
     "grpc-node.flow_control_window": windowBytes,
