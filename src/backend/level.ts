@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { open, rename, rm } from "node:fs/promises";
+import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { MiB } from "../base/bytes.ts";
+import { syncDirectory } from "../base/directories.ts";
 import { DamageError } from "./database.ts";
 import type { Batch, Database, DatabaseHome, Pair } from "./database.ts";
 
@@ -14,7 +15,7 @@ export function levelHome(dataDir: string): DatabaseHome {
   const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
   const move = async (from: string, to: string): Promise<void> => {
     await rename(from, to);
-    await syncFolder(dataDir);
+    await syncDirectory(dataDir);
   };
   return {
     path: current,
@@ -31,16 +32,11 @@ export function levelHome(dataDir: string): DatabaseHome {
       return LevelDatabase.open(staged, true);
     },
     async promote() {
-      await syncFolder(staged);
+      await syncDirectory(staged);
       await move(staged, promoted);
     },
     discard: () => remove(staged),
   };
-}
-
-async function syncFolder(path: string): Promise<void> {
-  const folder = await open(path, "r");
-  await folder.sync().finally(() => folder.close());
 }
 
 class LevelDatabase implements Database {
@@ -83,7 +79,11 @@ class LevelDatabase implements Database {
     return {
       put: (key, value) => void batch.put(key, value),
       delete: (key) => void batch.del(key),
-      commit: () => batch.write({ sync: true }),
+      commit: async () => {
+        await batch.write({ sync: true });
+        // The batch may have begun a new log file, whose name LevelDB leaves unsynced.
+        await syncDirectory(this.#level.location);
+      },
     };
   }
 

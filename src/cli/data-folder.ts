@@ -1,14 +1,15 @@
 import { constants, existsSync } from "node:fs";
-import { access, mkdir } from "node:fs/promises";
+import { access } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
+import { makeDirectory } from "../base/directories.ts";
 import { OperatorError } from "../base/operator-error.ts";
 
 /** Makes the folder if needed, and keeps other processes out of it until `release`. */
 export async function claimDataFolder(path: string): Promise<{ release(): Promise<void> }> {
   refuseEtcdFolder(path);
   try {
-    await mkdir(path, { recursive: true, mode: 0o700 });
+    await makeDirectory(path);
     await access(path, constants.R_OK | constants.W_OK | constants.X_OK);
   } catch (error) {
     throw unusable(path, error);

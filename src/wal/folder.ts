@@ -1,7 +1,8 @@
 import fs from "node:fs";
-import { mkdir, open, readdir, readFile, rename, unlink } from "node:fs/promises";
+import { open, readdir, readFile, rename, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
+import { makeDirectory, syncDirectory } from "../base/directories.ts";
 
 /** The file operations that the log needs, inside one directory. */
 export interface Folder {
@@ -40,7 +41,8 @@ export function diskFolder(location: string): Folder {
     list: () => readdir(path).catch(emptyIfMissing),
     read: (name) => readFile(join(path, name)),
     async create(name) {
-      await (made ??= makeDirectory(path));
+      // A killed process may have made it, and not synced its name.
+      await (made ??= makeDirectory(path).then(() => syncDirectory(dirname(path))));
       return openFile(join(path, name), WRITE_FLAGS | O_CREAT | O_TRUNC);
     },
     open: (name) => openFile(join(path, name), WRITE_FLAGS),
@@ -65,19 +67,6 @@ async function openFile(path: string, flags: number): Promise<DurableFile> {
 
 export function byteLength(chunks: readonly Buffer[]): number {
   return chunks.reduce((sum, chunk) => sum + chunk.length, 0);
-}
-
-async function makeDirectory(path: string): Promise<void> {
-  const outermostNew = (await mkdir(path, { recursive: true, mode: 0o700 })) ?? path;
-  for (let child = path; child.length >= outermostNew.length; child = dirname(child)) {
-    await syncDirectory(dirname(child));
-  }
-}
-
-async function syncDirectory(path: string): Promise<void> {
-  if (process.platform === "win32") return; // It has no such call.
-  const handle = await open(path, "r");
-  await handle.sync().finally(() => handle.close());
 }
 
 function emptyIfMissing(error: NodeJS.ErrnoException): string[] {

@@ -1,5 +1,6 @@
 import { cpSync, mkdtempSync, readFileSync, readdirSync } from "node:fs";
 import { rmSync, truncateSync, writeFileSync } from "node:fs";
+import { type FileHandle, open } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
@@ -100,6 +101,17 @@ test("a folder that is in use is refused, but not as damage", async () => {
   const error: unknown = await load().catch((error: unknown) => error);
   expect(error).toBeInstanceOf(Error);
   expect(error).not.toBeInstanceOf(DamageError);
+});
+
+test("a flush syncs the folder too, as LevelDB may have begun a new file", async () => {
+  await create({ inTables: true });
+  const { backend } = await load();
+  const handle = await open(folder);
+  const syncs = vi.spyOn(Object.getPrototypeOf(handle) as FileHandle, "sync");
+  await handle.close();
+  await backend.flush(checkpointAt(9));
+  expect(syncs).toHaveBeenCalledTimes(1);
+  syncs.mockRestore();
 });
 
 test("many calls to reclaim take one thread, and outlive a close", async () => {
