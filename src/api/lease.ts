@@ -2,11 +2,11 @@ import { randomId } from "../base/random.ts";
 import { CommandKind } from "../member/entries.ts";
 import type { Member } from "../member/member.ts";
 import { EtcdError, etcdError } from "../wire/errors.ts";
-import { keyBytes } from "../wire/keys.ts";
 import { codecs } from "../wire/schema.ts";
 import type { ApiContext } from "./context.ts";
+import { listLeases, timeToLive } from "./lease-lists.ts";
 import { withinQuota } from "./quota.ts";
-import { decoded, unary } from "./service.ts";
+import { unary } from "./service.ts";
 import type { Call, Conversation, Handlers, Responses } from "./service.ts";
 
 const MAX_TTL_SECONDS = 9_000_000_000n;
@@ -36,25 +36,15 @@ export function leaseHandlers(context: ApiContext): Handlers {
       open: (responses, call) => keepAlive(member, responses, call),
     },
 
-    LeaseTimeToLive: decoded("LeaseTimeToLive", ({ ID, keys }) =>
-      member.look("linearizable", ({ store, leases }) => {
-        const header = headers.at(store.revision);
-        const lease = leases.all.get(ID);
-        if (lease === undefined) return { header, ID, TTL: -1 };
-        const TTL = Math.floor(leases.remainingMs(lease) / 1000);
-        const attached = keys ? Array.from(leases.keysOf(ID), keyBytes) : [];
-        return { header, ID, TTL, grantedTTL: lease.ttlSeconds, keys: attached };
-      }),
-    ),
+    LeaseTimeToLive: unary((request) => {
+      const { ID, keys } = codecs.LeaseTimeToLiveRequest.decode(request);
+      return member.read("linearizable", (state) => timeToLive(state, headers, ID, keys));
+    }),
 
-    LeaseLeases: decoded("LeaseLeases", () =>
-      member.look("linearizable", ({ store, leases }) => ({
-        header: headers.at(store.revision),
-        leases: [...leases.all.values()]
-          .sort((a, b) => a.deadlineMs - b.deadlineMs)
-          .map(({ id }) => ({ ID: id })),
-      })),
-    ),
+    LeaseLeases: unary((request) => {
+      codecs.LeaseLeasesRequest.decode(request);
+      return member.read("linearizable", (state) => listLeases(state, headers));
+    }),
   };
 }
 
