@@ -4,7 +4,6 @@
 import { DamageError } from "../backend/database.ts";
 import { deferred } from "../base/deferred.ts";
 import { InvariantError } from "../base/invariant.ts";
-import { OperatorError } from "../base/operator-error.ts";
 import { randomId } from "../base/random.ts";
 import type { LeaseClock } from "../lease/lease-clock.ts";
 import { changeRoster } from "../membership/changes.ts";
@@ -33,7 +32,7 @@ import { Proposer } from "./proposer.ts";
 import { ReadBarrier } from "./read-barrier.ts";
 import { Replacement } from "./replacement.ts";
 import type { State } from "./state.ts";
-import { loadState } from "./storage.ts";
+import { explainWriteFailure, loadState } from "./storage.ts";
 import { Waits } from "./waits.ts";
 
 /** Deadlines and repeats need no finer clock than this. */
@@ -132,7 +131,7 @@ export class Replica {
       wake,
       loadState: () =>
         loadState(environment, options.sizes, () => leaseClock.now(), applier.applied.index),
-      fail: (error) => this.fail(error),
+      fail: (error) => this.fail(explainWriteFailure(environment.stateHome.path, error)),
     });
     this.#leaseClock = leaseClock;
     this.#compactor = options.autoCompaction && new Compactor(options.autoCompaction, clock.now());
@@ -421,13 +420,7 @@ export class Replica {
       await write();
       onSync?.(of, clock.now() - startMs);
     } catch (error) {
-      const isDiskError = error instanceof Error && "code" in error;
-      const advice = "free some space or repair the disk, then start the member again";
-      this.fail(
-        isDiskError
-          ? new OperatorError(`cannot write to ${path} (${error.message}); ${advice}`)
-          : error,
-      );
+      this.fail(explainWriteFailure(path, error));
     }
   }
 }

@@ -88,3 +88,17 @@ scenario("a full disk stops a member, and loses nothing", { size: 1 }, async (cl
   await settle(cluster);
   expect(await get(cluster, only, "key")).toBe("kept");
 });
+
+scenario(
+  "a disk too full for a snapshot is named as the cause",
+  { seeds: 1 },
+  async (cluster, leader, behind) => {
+    behind.kill();
+    await fill(cluster, leader, "value");
+    await cluster.sleep(300);
+    behind.home.onStep = (step) => (behind.home.isFull ||= step === "stage");
+    behind.start();
+    await cluster.until("it to stop", () => behind.lastWords);
+    expect(behind.lastWords).toMatch(/cannot write to .*ENOSPC.*free some space/);
+  },
+);
