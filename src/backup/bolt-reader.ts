@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { OperatorError } from "../base/operator-error.ts";
 import {
@@ -27,8 +28,7 @@ export interface ReadOptions {
 
 const PAGE_SIZES = [512, 1024, 2048, 4096, 8192, 16_384, 32_768, 65_536];
 const BATCH_BYTES = 256 << 10;
-const READ_AHEAD_BYTES = 64 << 10;
-const HASH_STEP_BYTES = 1 << 20;
+const HASH_STEP_BYTES = 4 << 20;
 /** A leaf of etcd's holds up to four values, however large they are. */
 const MAX_NODE_BYTES = 512 << 20;
 /** With two children to a branch, a deeper tree would not fit on any disk. */
@@ -40,7 +40,8 @@ const MAX_BUCKETS = 1000;
 export class BoltReader {
   private readonly roots = new Map<string, number | Node>();
   private pagesRead = 0;
-  private window: { start: number; bytes: Buffer } = { start: 0, bytes: NO_BYTES };
+  /** Nodes are cut from it, because a buffer for each keeps the garbage collector busy. */
+  private slab: Buffer = NO_BYTES;
 
   private constructor(
     private readonly path: string,
@@ -73,7 +74,7 @@ export class BoltReader {
         throw refusal(path, "was altered: its SHA-256 does not match");
       }
       const reader = new BoltReader(path, file, meta, sizeBytes, sha256);
-      await reader.findBuckets();
+      reader.findBuckets();
       return reader;
     } catch (error) {
       await file?.close();
@@ -101,7 +102,7 @@ export class BoltReader {
     let batch: BoltRecord[] = [];
     let batchBytes = 0;
     try {
-      for await (const leaf of this.leaves(root)) {
+      for (const leaf of this.leaves(root)) {
         for (const record of leaf) {
           if (record.isBucket) throw new MalformedError("one bucket holds another");
           batch.push(record);
@@ -122,8 +123,8 @@ export class BoltReader {
     return this.file.close();
   }
 
-  private async findBuckets(): Promise<void> {
-    for await (const leaf of this.leaves(this.meta.root)) {
+  private findBuckets(): void {
+    for (const leaf of this.leaves(this.meta.root)) {
       for (const { key, value, isBucket } of leaf) {
         if (!isBucket) throw new MalformedError("a record lies outside all buckets");
         this.roots.set(key.toString(), decodeBucket(value));
@@ -135,14 +136,14 @@ export class BoltReader {
   }
 
   /** Walks one tree from left to right. */
-  private async *leaves(root: number | Node): AsyncGenerator<readonly Element[]> {
+  private *leaves(root: number | Node): Generator<readonly Element[]> {
     const visited = new PageSet(this.meta.pageCount);
     const toVisit = [{ place: root, depth: 1 }];
     let previous: Buffer = NO_BYTES;
     for (let next = toVisit.pop(); next; next = toVisit.pop()) {
       const { place, depth } = next;
       if (depth > MAX_DEPTH) throw new MalformedError(`a tree is over ${MAX_DEPTH} levels deep`);
-      const node = typeof place === "number" ? await this.readNode(place, visited) : place;
+      const node = typeof place === "number" ? this.readNode(place, visited) : place;
       if (node.isLeaf) {
         for (const { key } of node.elements) {
           if (key.compare(previous) <= 0) {
@@ -160,28 +161,27 @@ export class BoltReader {
     }
   }
 
-  private async readNode(page: number, visited: PageSet): Promise<Node> {
+  private readNode(page: number, visited: PageSet): Node {
     visited.claim(page);
-    const header = decodeHeader(await this.readPages(page, 1));
+    const firstPage = this.readPages(page, 1);
+    const header = decodeHeader(firstPage);
     if (header.page !== page) throw new MalformedError(`page ${page} bears another's number`);
     if (header.pageCount * this.meta.pageBytes > MAX_NODE_BYTES) {
       throw new MalformedError(`page ${page} runs on for over ${MAX_NODE_BYTES >> 20} MiB`);
     }
     for (let more = 1; more < header.pageCount; more++) visited.claim(page + more);
     this.pagesRead += header.pageCount;
-    return decodeNode(await this.readPages(page, header.pageCount));
+    return decodeNode(header.pageCount === 1 ? firstPage : this.readPages(page, header.pageCount));
   }
 
-  /** Neighbouring leaves are often neighbours in the file too, so this reads ahead. */
-  private async readPages(first: number, count: number): Promise<Buffer> {
-    const start = first * this.meta.pageBytes;
-    const length = count * this.meta.pageBytes;
-    let { window } = this;
-    if (start < window.start || start + length > window.start + window.bytes.length) {
-      const bytes = await readAt(this.file, start, Math.max(length, READ_AHEAD_BYTES));
-      window = this.window = { start, bytes };
-    }
-    return window.bytes.subarray(start - window.start, start - window.start + length);
+  /** Only commands read, after the hash has cached the file. A thread would cost more than this. */
+  private readPages(first: number, count: number): Buffer {
+    const { pageBytes } = this.meta;
+    const length = count * pageBytes;
+    if (this.slab.length < length) this.slab = Buffer.allocUnsafe(Math.max(length, BATCH_BYTES));
+    const bytes = this.slab.subarray(0, length);
+    this.slab = this.slab.subarray(length);
+    return bytes.subarray(0, readSync(this.file.fd, bytes, { position: first * pageBytes }));
   }
 }
 
@@ -218,9 +218,11 @@ async function findMeta(file: FileHandle): Promise<Meta | undefined> {
 
 async function hashOf(file: FileHandle, sizeBytes: number, options: ReadOptions): Promise<Buffer> {
   const hash = createHash("sha256");
+  const buffer = Buffer.allocUnsafe(HASH_STEP_BYTES);
   for (let start = 0; start < sizeBytes; start += HASH_STEP_BYTES) {
     const length = Math.min(HASH_STEP_BYTES, sizeBytes - start);
-    hash.update(await readAt(file, start, length));
+    const { bytesRead } = await file.read(buffer, 0, length, start);
+    hash.update(buffer.subarray(0, bytesRead));
     options.onProgress?.(start + length, sizeBytes);
   }
   return hash.digest();

@@ -44,26 +44,32 @@ export interface BoltStream {
 
 const PAGE_BYTES = 4096;
 const CHUNK_BYTES = 1 << 20;
+/** A node of several pages wastes less at its end: with 1 KB values, the file is a fifth smaller. */
+const NODE_BYTES = 8 * PAGE_BYTES;
 
 /** Resolves after the first pass. The second runs as fast as the chunks are taken. */
-export async function writeBolt(buckets: readonly BucketSource[]): Promise<BoltStream> {
-  const plan = new Layout<Sized>();
+export async function writeBolt(
+  buckets: readonly BucketSource[],
+  nodeBytes: number = NODE_BYTES,
+): Promise<BoltStream> {
+  const plan = new Layout<Sized>(nodeBytes);
   for await (const _ of plan.nodes(buckets, ({ sizes, records }) => (sizes ?? records)()));
   const { root, pageCount } = plan;
   return {
     sizeBytes: pageCount * PAGE_BYTES + HASH_BYTES,
-    chunks: inHashedChunks(pages(buckets, { pageBytes: PAGE_BYTES, root, pageCount })),
+    chunks: inHashedChunks(pages(buckets, nodeBytes, { pageBytes: PAGE_BYTES, root, pageCount })),
   };
 }
 
 async function* pages(
   buckets: readonly BucketSource[],
+  nodeBytes: number,
   meta: Omit<Meta, "transaction">,
 ): AsyncGenerator<Buffer> {
   yield Buffer.concat(
     [0, 1].map((page) => encodeMeta(page, { ...meta, transaction: BigInt(page) })),
   );
-  const layout = new Layout<Buffer>();
+  const layout = new Layout<Buffer>(nodeBytes);
   for await (const nodes of layout.nodes(buckets, ({ records }) => checked(records()))) {
     const bytes = Buffer.alloc(nodes.reduce((sum, node) => sum + node.pageCount, 0) * PAGE_BYTES);
     for (const node of nodes) {
@@ -109,6 +115,8 @@ class Layout<Bytes extends Sized> {
   private levels: { elements: Element<Bytes | Buffer>[]; sizeBytes: number }[] = [];
   private readonly finished: Node<Bytes | Buffer>[] = [];
 
+  constructor(private readonly nodeBytes: number) {}
+
   /** Yields all nodes, in the order of their pages. */
   async *nodes(
     buckets: readonly BucketSource[],
@@ -132,7 +140,7 @@ class Layout<Bytes extends Sized> {
     const level = (this.levels[height] ??= { elements: [], sizeBytes: HEADER_BYTES });
     // bbolt needs two children in every branch. Closing a node one element late ensures that
     // both it and the next one have two, even if the tree ends here.
-    if (level.sizeBytes > PAGE_BYTES && level.elements.length > 2) {
+    if (level.sizeBytes > this.nodeBytes && level.elements.length > 2) {
       const spilled = level.elements.pop()!;
       level.sizeBytes -= sizeOf(spilled);
       this.add(height + 1, this.close(height));

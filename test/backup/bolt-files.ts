@@ -23,7 +23,8 @@ export async function save(path: string, buckets: Buckets) {
       for (let start = 0; start < all.length; start += 37) yield all.slice(start, start + 37);
     },
   }));
-  const { chunks, sizeBytes } = await writeBolt(sources);
+  // Nodes of one page make deep trees of little data.
+  const { chunks, sizeBytes } = await writeBolt(sources, 4096);
   await writeFile(path, chunks);
   return sizeBytes;
 }
