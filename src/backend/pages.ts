@@ -56,6 +56,7 @@ export class Pages {
   // First in, first out. Neighbours share a slab, which is freed only when all of them have left.
   readonly #cached = new Set<Page>();
   #cachedBytes = 0;
+  #peeked: { readonly page: Page; readonly content: Buffer } | undefined;
 
   constructor(database: Database, options: PageOptions) {
     this.#database = database;
@@ -90,13 +91,24 @@ export class Pages {
   }
 
   bytesOf(page: Page): Buffer {
-    return page.bytes ?? this.#read(page);
+    if (page.bytes !== undefined) return page.bytes;
+    const content = this.#read(page);
+    this.#cache(page, content);
+    return content;
+  }
+
+  /** Like `bytesOf`, for a pass over all pages, which would push the useful ones out of the cache. */
+  peek(page: Page): Buffer {
+    if (page.bytes !== undefined) return page.bytes;
+    if (this.#peeked?.page !== page) this.#peeked = { page, content: this.#read(page) };
+    return this.#peeked.content;
   }
 
   /** Gives the page new content. An empty page is deleted. */
   replace(page: Page, content: Buffer): void {
     if (page === this.open) this.#closePage();
     this.#evict(page);
+    this.#peeked = undefined;
     this.staleBytes += page.size;
     this.#resize(page, content.length);
     this.#unwritten.add(page);
@@ -143,7 +155,6 @@ export class Pages {
     if (value === undefined) throw new DamageError(`page ${page.number} is missing`);
     const content = contentOf([key, value]);
     if (checksumOf(value) !== page.checksum) throw new DamageError(`page ${page.number} is stale`);
-    this.#cache(page, content);
     return content;
   }
 

@@ -14,7 +14,7 @@ export function etcdRecord(store: Store, version: Version): [key: Buffer, value:
   key.writeUIntBE(version.modRevision, 2, 6);
   key[8] = "_".charCodeAt(0);
   key.writeUIntBE(version.sub, 11, 6);
-  if (!version.isDeletion) return [key, store.encoded(version)];
+  if (!version.isDeletion) return [key, store.peekEncoded(version)];
   key[17] = "t".charCodeAt(0);
   const writer = new FieldWriter(Buffer.allocUnsafe(nestedSize(version.key.length)));
   return [key, writer.key(1, version.key).buffer];

@@ -111,6 +111,11 @@ export class Store {
     return this.#backend.pages.bytesOf(page).subarray(offset, offset + length);
   }
 
+  /** Like `encoded`, for a pass over the whole history. It leaves the cache alone. */
+  peekEncoded({ page, offset, length }: Version): Buffer {
+    return this.#backend.pages.peek(page).subarray(offset, offset + length);
+  }
+
   /** Like `encoded`, straight into `target`. Returns the number of bytes. */
   copyEncoded({ page, offset, length }: Version, target: Buffer, position: number): number {
     return this.#backend.pages.bytesOf(page).copy(target, position, offset, offset + length);
