@@ -26,6 +26,10 @@ const commands: Entries = {
     summary: "Run three members on this machine",
     load: () => import("../../cluster/command.ts"),
   },
+  status: {
+    summary: "Show every member of a cluster, and what is wrong",
+    load: () => import("./status/command.ts"),
+  },
   snapshot: {
     summary: "Work with backups, which `etcdctl snapshot save` takes",
     commands: {

@@ -7,9 +7,9 @@ import { OperatorError } from "../base/operator-error.ts";
 import { parseEndpoints } from "../client/endpoints.ts";
 import { startProxy } from "../proxy/proxy.ts";
 import type { ProxyOptions } from "../proxy/proxy.ts";
-import { TlsFiles } from "../transport/tls/files.ts";
 import { defineCommand } from "./command.ts";
 import type { Command } from "./command.ts";
+import { diallingTls } from "./dialling-tls.ts";
 import { all, flag, ignored, refused } from "./flags.ts";
 import type { Values } from "./flags.ts";
 import { boolean, duration, integer, listOf, oneOf, path, text, url } from "./formats.ts";
@@ -137,19 +137,13 @@ function proxyOptions(values: ProxyValues, logger: Logger): ProxyOptions {
 }
 
 function clusterTls(values: ProxyValues, logger: Logger): ConnectionOptions | undefined {
-  const { cacert, cert, key, "insecure-skip-tls-verify": skipsCheck } = values;
-  if (!cacert && !cert && !key && !skipsCheck) return undefined;
-  const files = {
-    trustedCaFile: cacert || undefined,
-    certFile: cert || undefined,
-    keyFile: key || undefined,
-  };
-  const secureContext = new TlsFiles(files, logger).current().dialling;
+  const { cert } = values;
+  const options = diallingTls(values, logger);
   // A member takes the common name for the user of any call that has no token.
   if (cert && new X509Certificate(readFileSync(cert)).toLegacyObject().subject?.CN) {
     throw new OperatorError(
       `--cert: ${cert} has a common name, which every client would act as; use one without`,
     );
   }
-  return { secureContext, rejectUnauthorized: !skipsCheck };
+  return options;
 }

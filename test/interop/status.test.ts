@@ -1,0 +1,4 @@
+import { statusScenarios } from "../cli/status-scenarios.ts";
+import { ETCD, sharedCluster } from "../support/cluster.ts";
+
+statusScenarios(sharedCluster({ command: ETCD }));
