@@ -1,6 +1,7 @@
 // The executable, as an operator meets it. No other test file may use etcd's default ports.
-import { chmodSync, existsSync, mkdirSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { crc32 } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { reservePort } from "../../cluster/ports.ts";
 import { QUORATE, sharedCluster, startCluster, tempFolder } from "../support/cluster.ts";
@@ -80,6 +81,38 @@ describe("a first mistake gets one line", () => {
     // Root may write anywhere, unless it gives that right up.
     const asUser = process.getuid?.() === 0 ? ["setpriv", "--bounding-set=-dac_override"] : [];
     return expectRefusal([`--data-dir=${folder}`], /make it writable/, [...asUser, ...QUORATE]);
+  });
+
+  test("a data folder from a newer release", async () => {
+    const [member] = (await startCluster({ size: 1 })).members;
+    await member.stop();
+    const file = join(member.dataDir, "wal/manifest-a");
+    const manifest = readFileSync(file);
+    manifest.writeUInt32LE(99, 4);
+    manifest.writeUInt32LE(crc32(manifest.subarray(4)));
+    writeFileSync(file, manifest);
+    await expectRefusal([`--data-dir=${member.dataDir}`], /version 99.* run the newer quorate/);
+  });
+
+  test("a peer that cannot be reached", async () => {
+    const [own, absent] = [await freeUrl(), await freeUrl()];
+    const daemon = new Daemon([
+      ...QUORATE,
+      "--log-level=warn",
+      `--data-dir=${tempFolder()}`,
+      `--listen-client-urls=${await freeUrl()}`,
+      `--listen-peer-urls=${own}`,
+      `--initial-cluster=default=${own},other=${absent}`,
+    ]);
+    await expect
+      .poll(() => daemon.lines.map((line) => JSON.parse(line)))
+      .toMatchObject([
+        {
+          url: absent,
+          reason: expect.stringContaining("ECONNREFUSED"),
+          msg: expect.stringContaining("start it, or check its peer URL"),
+        },
+      ]);
   });
 
   test("a name missing from --initial-cluster", async () =>

@@ -214,7 +214,9 @@ describe("the peer port", () => {
     for (const own of [{}, stranger, elsewhere]) {
       const a = await startPeer(1n, { tls: { trustedCaFile: ca.caFile, ...own }, warnAfterMs: 0 });
       a.network.setPeers([b]);
-      await eventually(() => expect(a.log).toMatchObject([{ message: "peer is unreachable" }]));
+      await eventually(() =>
+        expect(a.log).toMatchObject([{ message: expect.stringContaining("peer is unreachable") }]),
+      );
       await expect(collect(a.network.fetch(b.peerUrls, bytes("q")))).rejects.toThrow(PeerError);
     }
     expect(b.greetedBy).toEqual([]);

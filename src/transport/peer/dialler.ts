@@ -121,7 +121,7 @@ export class Dialler {
       this.#warned = true;
       this.#options.logger.warn(
         { peer: this.#peer.toString(16), url, reason },
-        "peer is unreachable",
+        "peer is unreachable; start it, or check its peer URL, the network and TLS",
       );
     }
     this.#wait();
