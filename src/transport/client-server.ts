@@ -45,6 +45,7 @@ export interface RunningServer {
 /** As in etcd, a request a little over the limit reaches its handler, for a clearer error. */
 const requestSlackBytes = 512 * 1024;
 const defaultMaxConcurrentStreams = 20_000;
+const maxArrivingBytes = 128 * 1024 * 1024;
 const defaultDrainMs = 1000;
 /** Time for the last statuses to reach their clients. */
 const farewellMs = 200;
@@ -58,6 +59,7 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
   const grpc = new GrpcServer({
     maxMessageBytes,
     maxStreams: maxConcurrentStreams,
+    maxArrivingBytes: Math.max(maxArrivingBytes, 2 * maxMessageBytes),
     windowBytes: 2 * 1024 * 1024,
     keepalive: options.keepalive,
     handshakeTimeoutMs,

@@ -11,6 +11,7 @@ import type { ChannelOptions, Server } from "@grpc/grpc-js";
 import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
 import { sizeOfAll } from "../base/bytes.ts";
+import { etcdError } from "../wire/errors.ts";
 
 interface PrivateServer {
   readonly commonServerOptions: ServerOptions;
@@ -20,6 +21,11 @@ interface PrivateServer {
 
 interface PrivateCall {
   readonly stream: ServerHttp2Stream;
+  readonly decoder: {
+    readonly readMessageSize: number;
+    readonly readMessageRemaining: number;
+    readPartialMessage: Buffer[];
+  };
   metadataSent: boolean;
   checkCancelled(): boolean;
   serializeMessage(message: Buffer): Buffer;
@@ -48,6 +54,11 @@ export function takeStreams(
   parts._streamHandler = (extra, stream, headers) => {
     if (!take(stream, headers)) refuse(extra, stream, headers);
   };
+}
+
+/** Memory for the requests that have arrived only in part. */
+export interface Room {
+  freeBytes: number;
 }
 
 const unchanged = (bytes: Buffer): Buffer => bytes;
@@ -84,6 +95,36 @@ export class BareCall extends BaseServerInterceptingCall {
     // Node joins the values of a repeated header.
     const value = this.#headers[name]?.toString();
     return value?.includes(", ") === true ? value.slice(0, value.indexOf(", ")) : value;
+  }
+
+  /**
+   * HTTP/2 interleaves a connection's streams, so a burst of large requests arrives side by side,
+   * and all of it would be in memory before any handler could refuse one.
+   */
+  receiveWithin(room: Room): void {
+    const parts = this as unknown as PrivateCall;
+    const { stream, decoder } = parts;
+    let heldBytes = 0;
+    const hold = (bytes: number): void => {
+      room.freeBytes -= bytes - heldBytes;
+      heldBytes = bytes;
+    };
+    let release: (() => void) | undefined;
+    const count = (): void => {
+      const { readMessageSize: size, readMessageRemaining: missing } = decoder;
+      hold(missing === 0 ? 0 : size - missing);
+      if (heldBytes === 0) return;
+      if (release === undefined) stream.once("close", (release = () => hold(0)));
+      if (room.freeBytes >= 0) return;
+      const { code, message } = etcdError("tooManyRequests");
+      this.sendStatus({ code: code as number, details: message });
+      // The reset follows the status, and tells the client to send no more.
+      setImmediate(() => stream.close());
+      stream.removeAllListeners("data");
+      decoder.readPartialMessage = [];
+      release();
+    };
+    stream.on("data", count);
   }
 
   override sendMetadata(): void {

@@ -7,6 +7,7 @@ import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
 import type { Histogram } from "../base/histogram.ts";
 import type { Caller } from "./calls.ts";
 import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-internals.ts";
+import type { Room } from "./grpc-internals.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
 import { commonNameOf } from "./sockets.ts";
 import { StreamTables } from "./stream-tables.ts";
@@ -17,6 +18,8 @@ export interface GrpcServerOptions {
   readonly maxStreams: number;
   /** How much a client may send on one stream before it is read. */
   readonly windowBytes: number;
+  /** For all requests that have arrived in part. Past it, those that grow are refused. */
+  readonly maxArrivingBytes?: number | undefined;
   readonly handshakeTimeoutMs?: number | undefined;
   readonly certificatesNameUsers?: boolean | undefined;
   readonly keepalive?: Keepalive | undefined;
@@ -88,8 +91,10 @@ export class GrpcServer {
   readonly #callOptions: ChannelOptions;
   readonly #methods = new Map<string | undefined, Serve>();
   readonly #connections = new Map<unknown, GrpcConnection>();
+  readonly #room: Room;
 
   constructor(options: GrpcServerOptions) {
+    this.#room = { freeBytes: options.maxArrivingBytes ?? Infinity };
     this.#callOptions = { "grpc.max_receive_message_length": options.maxMessageBytes };
     const server = new Server({
       "grpc.enable_channelz": 0,
@@ -131,7 +136,9 @@ export class GrpcServer {
     const serve = this.#methods.get(headers[":path"]);
     if (serve === undefined || !headers["content-type"]?.startsWith("application/grpc"))
       return false;
-    serve(new BareCall(stream, headers, this.#callOptions), connection);
+    const call = new BareCall(stream, headers, this.#callOptions);
+    if (this.#room.freeBytes < Infinity) call.receiveWithin(this.#room);
+    serve(call, connection);
     return true;
   }
 

@@ -1,5 +1,6 @@
 // What an upgrade of grpc-js or Node could undo without breaking any call.
 import { once } from "node:events";
+import { constants } from "node:http2";
 import { expect, test } from "vitest";
 import { StreamTables } from "../../src/transport/stream-tables.ts";
 import { framed, rawSession } from "./raw-grpc.ts";
@@ -40,4 +41,32 @@ test("Node's tables of streams are found, and renewing them loses no stream", as
   const messages = streams.map((_, i) => framed(bytes(`${i}`)));
   const answers = await Promise.all(streams.map((stream, i) => stream.end(messages[i]).toArray()));
   expect(answers.map((parts) => Buffer.concat(parts))).toEqual(messages);
+});
+
+test("requests that have arrived in part share 128 MiB, which they give back", async () => {
+  const { call } = await rawSession((await startServer()).url);
+  const message = framed(Buffer.alloc(MiB));
+  for (let round = 0; round < 2; round++) {
+    const statuses: unknown[] = [];
+    const refused = new Set();
+    const streams = Array.from({ length: 140 }, () => {
+      const stream = call("Put").on("error", () => {});
+      stream.on("response", (headers) => {
+        statuses.push(headers["grpc-status"]);
+        refused.add(stream);
+      });
+      stream.resume();
+      stream.write(message.subarray(0, -1));
+      return stream;
+    });
+    await expect.poll(() => statuses).toEqual(Array(12).fill("8"));
+    const open = streams.filter((stream) => !refused.has(stream));
+    // Those that finish, and those that are cancelled, both make room.
+    for (const [i, stream] of open.entries()) {
+      if (i % 2 === 0) stream.end(message.subarray(-1));
+      else stream.close(constants.NGHTTP2_CANCEL);
+    }
+    await expect.poll(() => statuses.length).toBe(12 + 64);
+    await expect.poll(() => streams.every(({ closed }) => closed)).toBe(true);
+  }
 });
