@@ -15,7 +15,7 @@ export default defineConfig({
         test: {
           name: "core",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/interop/**"],
+          exclude: ["test/interop/**", "test/install/**"],
           ...patience,
         },
       },
@@ -27,6 +27,7 @@ export default defineConfig({
           ...patience,
         },
       },
+      { test: { name: "install", include: ["test/install/*.test.ts"], ...patience } },
     ],
   },
 });

@@ -1,6 +1,6 @@
 // Installs what is missing, then builds. It is plain JavaScript because it runs before either.
 import { execSync } from "node:child_process";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, rmSync, statSync } from "node:fs";
 
 const installed = "node_modules/.package-lock.json";
 const isStale =
@@ -15,5 +15,9 @@ const run = (command) => execSync(`npm ${command} --global=false`, { stdio: ["ig
 const isInsideInstall = process.env.npm_lifecycle_event === "prepare";
 if (isInsideInstall ? !existsSync("node_modules/typescript") : isStale) {
   run("ci --include=dev --ignore-scripts --no-audit --no-fund");
+}
+// The compiler leaves the output of deleted files behind, and a package must not hold it.
+if (["pack", "publish"].includes(process.env.npm_command)) {
+  rmSync("dist", { recursive: true, force: true });
 }
 run("run --silent build");

@@ -2,6 +2,7 @@
 //
 // To read it, start at client.ts. Calls go down through connection.ts, which picks a member and
 // retries, to link.ts, which speaks gRPC. Watches go through watch.ts, watches.ts and watch-call.ts.
+/// <reference types="node" preserve="true" />
 export { connect } from "./client.ts";
 export type { Client, StreamingMethod, UnaryMethod } from "./client.ts";
 export type { CallOptions, ClientOptions } from "./connection.ts";

@@ -1,30 +1,9 @@
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { LOOPBACK, claimPort, isFree, reservePort } from "../../cluster/ports.ts";
-import { QUORATE, tempFolder } from "../support/cluster.ts";
-import { Daemon } from "../support/daemon.ts";
+import { LOOPBACK, isFree } from "../../cluster/ports.ts";
+import { tempFolder } from "../support/cluster.ts";
 import { runQuorate } from "../support/programs.ts";
-import { Rpc } from "../support/rpc.ts";
-
-async function reserveSixPorts() {
-  for (;;) {
-    const first = await reservePort();
-    const rest = [1, 2, 3, 4, 5].map((offset) => first + offset);
-    if ((await Promise.all(rest.map(claimPort))).every(Boolean)) return [first, ...rest];
-  }
-}
-
-async function launch(folder: string, port: number) {
-  const daemon = new Daemon([...QUORATE, "cluster", `--data-dir=${folder}`, `--port=${port}`]);
-  await expect.poll(() => daemon.output, { timeout: 60_000 }).toContain("Ctrl-C");
-  const members = daemon.lines.slice(0, 3).map((line) => {
-    const [name, url, , pid, role] = line.split(/ +/);
-    const rpc = new Rpc(url!);
-    onTestFinished(() => rpc.close());
-    return { name, url, pid: Number(pid), role, rpc };
-  });
-  return { daemon, members };
-}
+import { launch, reserveSixPorts } from "./rig.ts";
 
 test("it names the leader, outlives it, stops on Ctrl-C, and keeps the data", async () => {
   const [folder, ports] = [tempFolder(), await reserveSixPorts()];

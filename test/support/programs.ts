@@ -11,15 +11,21 @@ export interface RunOptions {
   readonly input?: string;
   readonly env?: NodeJS.ProcessEnv;
   readonly cwd?: string;
+  readonly timeoutMs?: number;
 }
 
 /** Runs a program to its end. A failure is a result, not an error. */
 export function run(
   [program, ...args]: readonly string[],
-  { input = "", env, cwd }: RunOptions = {},
+  { input = "", env, cwd, timeoutMs = 110_000 }: RunOptions = {},
 ) {
   return new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) => {
-    const options = { env: { ...process.env, ...env }, cwd, maxBuffer: 2 ** 28, timeout: 110_000 };
+    const options = {
+      env: { ...process.env, ...env },
+      cwd,
+      maxBuffer: 2 ** 28,
+      timeout: timeoutMs,
+    };
     const child = execFile(program!, args, options, (_, stdout, stderr) =>
       resolve({ code: child.exitCode, stdout, stderr }),
     );
