@@ -51,6 +51,13 @@ export async function openPeerNetwork(
       `peer certificates are required, but ${plainUrl.origin} would let anyone in; make it https`,
     );
   }
+  // A cluster that is moving to TLS must dial https peers before it listens that way itself.
+  if (plainUrl !== undefined && options.tls?.trustedCaFile !== undefined) {
+    options.logger.warn(
+      { url: plainUrl.origin },
+      "this peer URL is not https, so anyone who reaches it can fetch the whole state",
+    );
+  }
   const network = new GrpcPeerNetwork(options, await tlsDialler(options));
   await network.listen(options);
   return network;

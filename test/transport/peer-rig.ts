@@ -46,7 +46,7 @@ export async function startPeer(
     ...host,
   });
   const [url] = network.urls;
-  const peerUrls = [url.origin];
+  const peerUrls = network.urls.map(({ origin }) => origin);
   return { id, url, peerUrls, network, traffic, events, frames, greetedBy, log: logger.lines };
 }
 

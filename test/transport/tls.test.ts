@@ -76,6 +76,18 @@ describe("the client port", () => {
     await expect(postStatus(unnamed.url)).rejects.toThrow();
   });
 
+  test("refuses a second handshake, in which the certificate could change", async () => {
+    const { url } = await startSecure(mutual);
+    const options = { ...pems(alice), maxVersion: "TLSv1.2", ALPNProtocols: ["h2"] } as const;
+    const socket = connect(Number(url.port), "127.0.0.1", options).resume();
+    await once(socket, "secureConnect");
+    const outcome = await new Promise((resolve) =>
+      socket.on("error", resolve).renegotiate({}, resolve),
+    );
+    socket.destroy();
+    expect(outcome).toMatchObject({ code: "ERR_SSL_NO_RENEGOTIATION" });
+  });
+
   test("keeps a named certificate out of the gateway while auth is on", async () => {
     const { url } = await startSecure(mutual, { isAuthEnabled: () => true });
     expect(await postStatus(url, alice)).toMatchObject({ status: 400, code: 3 });
@@ -212,7 +224,8 @@ describe("the peer port", () => {
     const elsewhere = await ca.issue("elsewhere", { hosts: ["127.0.0.9"] });
     const b = await startSecurePeer(2n);
     for (const own of [{}, stranger, elsewhere]) {
-      const a = await startPeer(1n, { tls: { trustedCaFile: ca.caFile, ...own }, warnAfterMs: 0 });
+      const tls = { trustedCaFile: ca.caFile, ...own };
+      const a = await startPeer(1n, { tls, listenUrls: [], warnAfterMs: 0 });
       a.network.setPeers([b]);
       await eventually(() =>
         expect(a.log).toMatchObject([{ message: expect.stringContaining("peer is unreachable") }]),
@@ -237,6 +250,21 @@ describe("the peer port", () => {
       await eventually(() => expect(a.log[0]?.reason).toContain(reason));
       expect(b.greetedBy).toEqual([]);
     }
+  });
+
+  test("closes an unfinished handshake", async () => {
+    const b = await startPeer(2n, {
+      listenUrls: [securePort],
+      tls: mutual,
+      handshakeTimeoutMs: 500,
+    });
+    await Promise.all(["", "\x16\x03\x01"].map((start) => untilHungUp(b.url, bytes(start))));
+    expect(b.log).toMatchObject([{ reason: "TLS handshake timeout" }]);
+  });
+
+  test("warns when a plain URL goes around its CA", async () => {
+    const { log } = await startPeer(1n, { tls: { ...server, trustedCaFile: ca.caFile } });
+    expect(log).toMatchObject([{ level: "warn", message: expect.stringContaining("not https") }]);
   });
 
   test("does not open in plain text when certificates are required", async () => {

@@ -21,6 +21,11 @@ export interface TlsAcceptor {
 const quietMs = 60_000;
 const maxReasonsRemembered = 100;
 const handshakeRecord = "\x16";
+/**
+ * Each connection shows one certificate, afresh. In a second handshake a caller could show another
+ * that nobody signed, and Node would report its name with the first one's `authorized`.
+ */
+const secureOptions = constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_RENEGOTIATION;
 
 export function tlsAcceptor(files: TlsFiles, acceptor: TlsAcceptor): (socket: Socket) => void {
   const demandsCertificate = files.options.trustedCaFile !== undefined;
@@ -62,8 +67,7 @@ export function tlsAcceptor(files: TlsFiles, acceptor: TlsAcceptor): (socket: So
       }
       const { listening } = files.current();
       if (listening !== inUse) {
-        // Without tickets, every connection shows its certificate afresh.
-        server.setSecureContext({ ...listening, secureOptions: constants.SSL_OP_NO_TICKET });
+        server.setSecureContext({ ...listening, secureOptions });
         inUse = listening;
       }
       server.emit("connection", socket);
