@@ -150,6 +150,19 @@ test("an observer hears of no leader after its permission is gone", async () => 
   expect(await outcome(stream.next())).toBe(DENIED);
 });
 
+test("a call that waits for a lock does not get it after its permission is gone", async () => {
+  const { admin, name, home, user } = await scene();
+  const lock = { name: bytes(`${home}lock`) };
+  const inLine = async () => (await admin.call("Range", prefix(`${home}lock/`))).count;
+  const { key } = await admin.call("Lock", lock);
+  const waiting = outcome(user.call("Lock", lock));
+  await expect.poll(inLine).toBe(2n);
+  await admin.revoke(name, home);
+  await admin.call("Unlock", { key });
+  expect(await waiting).toBe(DENIED);
+  await expect.poll(inLine).toBe(0n);
+});
+
 test("a RangeStream stops between chunks", async () => {
   const { admin, name, home, user } = await scene();
   const value = Buffer.alloc(1_000_000);

@@ -7,6 +7,7 @@
 //
 // So every call writes the key, even if it is there, and the last to write it answers for it.
 import type { Caller } from "../../auth/caller.ts";
+import { objection } from "../../auth/permission.ts";
 import { deferred } from "../../base/deferred.ts";
 import { requestTimeoutMs } from "../../member/environment.ts";
 import { Code, EtcdError, etcdError, isEtcdError } from "../../wire/errors.ts";
@@ -15,6 +16,7 @@ import { keyBytes, rangeFields } from "../../wire/keys.ts";
 import type { Key, KeyRange } from "../../wire/keys.ts";
 import { CompareResult, CompareTarget } from "../../wire/messages.ts";
 import type { TxnRequest } from "../../wire/messages.ts";
+import { NO_BYTES } from "../../wire/protobuf.ts";
 import type { Draft } from "../../wire/schema.ts";
 import type { ApiContext } from "../context.ts";
 import type { Call } from "../service.ts";
@@ -90,6 +92,7 @@ export class Contest {
         });
       }
       const header = member.headers.at(await outcome.promise);
+      if (!place.isAlone) await this.#checkStillAllowed(range, call);
       return { header, key: keyBytes(key), rev: place.createRevision, lease };
     } catch (error) {
       stopWaiting?.();
@@ -108,6 +111,14 @@ export class Contest {
     const modRevision = Number(header!.revision);
     const createRevision = Number(responses[0]!.responsePut!.prevKv?.createRevision ?? modRevision);
     return { key, createRevision, modRevision, isAlone: responses[1]!.responseRange!.count === 1n };
+  }
+
+  /** A wait may outlast the permission that it began with. */
+  async #checkStillAllowed(range: KeyRange, { caller = "nobody" }: Call): Promise<void> {
+    const error = await this.#context.member.look("serializable", (state) =>
+      objection(state, caller, (_, may) => may.read(range) && may.write(range), NO_BYTES),
+    );
+    if (error !== undefined) throw new EtcdError(Code.Unknown, error.message);
   }
 
   #roomFor(range: KeyRange): WaitingRoom {
