@@ -18,6 +18,8 @@ export class Budget {
   /** Watches on the cluster. */
   feeds = 0;
   heldBytes = 0;
+  /** Of the requests that wait for the cluster. */
+  waitingBytes = 0;
 
   readonly #maxHeldBytes: number;
   /** Those that have gone longest without being empty come first. */

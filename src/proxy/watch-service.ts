@@ -1,7 +1,7 @@
 // The proxy's Watch method: a member's WatchStream, whose requests first wait for the cluster.
 import type { Call, Conversation, Responses, StreamHandler } from "../api/service.ts";
 import { sendOver } from "../api/service.ts";
-import { MiB } from "../base/bytes.ts";
+import { WaitingRequests } from "../api/waiting.ts";
 import { systemClock } from "../base/clock.ts";
 import type { Connection } from "../client/connection.ts";
 import { WatchCanceledError } from "../client/errors.ts";
@@ -9,7 +9,7 @@ import { fixedIdentity } from "../client/login.ts";
 import type { ClientWatcher } from "../watch/client-watcher.ts";
 import { NO_WATCH_ID } from "../watch/progress.ts";
 import { WatchStream, watchedRange } from "../watch/stream.ts";
-import { Code, EtcdError, etcdError } from "../wire/errors.ts";
+import { Code, EtcdError } from "../wire/errors.ts";
 import { Headers } from "../wire/header.ts";
 import type { KeyRange } from "../wire/keys.ts";
 import { codecs } from "../wire/schema.ts";
@@ -29,10 +29,6 @@ interface Admission {
   readonly refusal: Promise<EtcdError | undefined>;
 }
 
-const MAX_WAITING_BYTES = 256 * MiB;
-/** The memory that a waiting request takes beyond its own bytes. */
-const WAITING_OVERHEAD_BYTES = 1024;
-
 export function mergedWatches(
   connection: Connection,
   budget: Budget,
@@ -43,7 +39,8 @@ export function mergedWatches(
     const token = tokenOf(call);
     const scope = scopes.get(token) ?? new Scope(connection, fixedIdentity(token), budget);
     scopes.set(token, scope);
-    const client = new ProxiedStream(scope, responses, call, settings, () => {
+    const waiting = new WaitingRequests(budget);
+    const client = new ProxiedStream(scope, waiting, responses, call, settings, () => {
       budget.streams--;
       scope.clients.delete(client);
       if (scope.clients.size > 0) return;
@@ -61,19 +58,20 @@ class ProxiedStream implements Conversation, ScopeClient {
   readonly needsLeader: boolean;
 
   readonly #scope: Scope;
+  readonly #waiting: WaitingRequests;
   readonly #responses: Responses;
   readonly #settings: WatchSettings;
   readonly #onClosed: () => void;
   /** Made at the cluster's first answer, which names it and its member. */
   #made: WatchStream | undefined;
   #queue = Promise.resolve();
-  #waitingBytes = 0;
   /** The ranges that waiting requests hold. */
   readonly #holds = new Set<Admission>();
   #isClosed = false;
 
   constructor(
     scope: Scope,
+    waiting: WaitingRequests,
     responses: Responses,
     call: Call,
     settings: WatchSettings,
@@ -81,6 +79,7 @@ class ProxiedStream implements Conversation, ScopeClient {
   ) {
     this.needsLeader = call.metadata("hasleader") === "true";
     this.#scope = scope;
+    this.#waiting = waiting;
     this.#responses = responses;
     this.#settings = settings;
     this.#onClosed = onClosed;
@@ -88,15 +87,14 @@ class ProxiedStream implements Conversation, ScopeClient {
 
   onRequest(bytes: Buffer): void {
     const { createRequest, progressRequest } = codecs.WatchRequest.decode(bytes);
-    const cost = bytes.length + WAITING_OVERHEAD_BYTES;
-    if ((this.#waitingBytes += cost) > MAX_WAITING_BYTES) throw etcdError("tooManyRequests");
+    this.#waiting.add(bytes.length);
     // Creates are put to the cluster at once, and only their answers wait their turn.
     const admission = createRequest && this.#admit(watchedRange(createRequest));
     this.#queue = this.#queue.then(async () => {
       if (admission) await this.#create(bytes, admission);
       else if (progressRequest) await this.#reportProgress(bytes);
       else if (!this.#isClosed) this.#made?.onRequest(bytes);
-      this.#waitingBytes -= cost;
+      this.#waiting.remove(bytes.length);
     });
   }
 
@@ -109,6 +107,8 @@ class ProxiedStream implements Conversation, ScopeClient {
   onClose(): void {
     this.#isClosed = true;
     this.#made?.onClose();
+    // The cluster's answer, which the line waits for, may now never come.
+    this.#waiting.clear();
     for (const hold of this.#holds) this.#release(hold);
     this.#onClosed();
   }

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { IncomingMessage, Server, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import type { HttpReply, HttpRoutes } from "../api/http.ts";
 import { crash } from "./crash.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
@@ -18,6 +19,10 @@ export interface HttpServerOptions {
   readonly gateway: Gateway | undefined;
   readonly handshakeTimeoutMs?: number | undefined;
 }
+
+/** A connection is cut when more gateway requests than this wait behind another. */
+const maxPipelined = 128;
+const pipelined = new WeakMap<Socket, number>();
 
 export function createHttpServer(options: HttpServerOptions): Server {
   const headersTimeout = options.handshakeTimeoutMs ?? defaultHandshakeTimeoutMs;
@@ -45,7 +50,7 @@ async function route(
   const [path = "", query] = (request.url ?? "").split("?", 2);
   if (options.gateway !== undefined && /^\/v3(beta)?\//.test(path)) {
     // A pipelined request would not hear of its connection closing until it is first in line.
-    if (response.socket === null) await once(response, "socket");
+    if (response.socket === null && !(await awaitTurn(request.socket, response))) return;
     return options.gateway(path, request, response);
   }
   const answer = options.routes.get(path);
@@ -54,6 +59,19 @@ async function route(
     return reply(response.setHeader("Allow", "GET"), plainText(405, "Method Not Allowed"));
   }
   reply(response, await answer(new URLSearchParams(query)));
+}
+
+/** Node stops reading for responses that pile up, but not for requests that have none yet. */
+async function awaitTurn(socket: Socket, response: ServerResponse): Promise<boolean> {
+  const waiting = (pipelined.get(socket) ?? 0) + 1;
+  if (waiting > maxPipelined) {
+    socket.destroy();
+    return false;
+  }
+  pipelined.set(socket, waiting);
+  await once(response, "socket");
+  pipelined.set(socket, pipelined.get(socket)! - 1);
+  return true;
 }
 
 function plainText(status: number, line: string): HttpReply {

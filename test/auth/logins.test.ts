@@ -95,6 +95,11 @@ describe("on three members", () => {
     expect(await add({ hashedPassword: base64("plain") })).toMatch("not a bcrypt hash");
   });
 
+  test("a login that is far too long does not wait for a hash", async () => {
+    const login = logIn(cluster.rpc(), "root", "x".repeat(100_000));
+    expect(await outcome(login)).toBe("etcdserver: request is too large");
+  });
+
   test("no password or token is in any member's files or log lines", async () => {
     const user = await newUser("private");
     await user.put("/marker", "a value that is stored");

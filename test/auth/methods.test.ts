@@ -187,16 +187,9 @@ test.each(["health", "livez", "readyz", "version", "metrics"])(
   },
 );
 
-test.each([{}, { Authorization: "expired" }])(
-  "Patroni learns the client URLs, and nothing else, with %o",
-  async (more) => {
-    await reset();
-    const headers = { "User-Agent": "Patroni/3.0.2", ...more };
-    const post = (path: string) =>
-      fetch(`${cluster.endpoints[0]}/v3/${path}`, { method: "POST", headers, body: "{}" });
-    expect(await (await post("cluster/member/list")).json()).toEqual({
-      members: [{ clientURLs: cluster.endpoints }],
-    });
-    expect((await post("maintenance/status")).ok).toBe(false);
-  },
-);
+test("what a client calls itself does not get it the member list", async () => {
+  await reset();
+  const request = { method: "POST", headers: { "User-Agent": "Patroni/3.0.2" }, body: "{}" };
+  const reply = await fetch(`${cluster.endpoints[0]}/v3/cluster/member/list`, request);
+  expect(await reply.json()).toMatchObject({ message: NO_USER });
+});

@@ -68,7 +68,8 @@ test("Patroni runs with a password, and logs in again when its token ends", asyn
   const root = await secure(cluster.rpc());
   await root.addUser("patroni", "/service/");
   const password = passwordOf("patroni");
-  const node = await startPatroni("a", cluster.endpoints, { username: "patroni", password });
+  const settings = { username: "patroni", password, use_proxies: true };
+  const node = await startPatroni("a", cluster.endpoints, settings);
   await expect.poll(node.role, patience).toBe("primary");
   const valueOf = async (key: string) => (await root.get(key)).kvs[0]?.value.toString();
   await expect.poll(() => valueOf(LEADER_KEY), patience).toBe("a");

@@ -7,11 +7,11 @@
 //   a read of keys         on the state that it reads (kv.ts)
 //   any other read         as its answer leaves, and each message of a stream likewise (here)
 //   a watch                whenever users or roles change (watch.ts)
+//   a lock or a campaign   when its turn comes (concurrency/contest.ts)
 //   a change of members    never, as the leader acts on it at once; so it catches up first (here)
 import type { Caller } from "../../auth/caller.ts";
 import { authorize, objection } from "../../auth/permission.ts";
 import { rules } from "../../auth/rules.ts";
-import { MiB } from "../../base/bytes.ts";
 import type { Member } from "../../member/member.ts";
 import { Code, EtcdError, etcdError } from "../../wire/errors.ts";
 import { NO_BYTES } from "../../wire/protobuf.ts";
@@ -20,8 +20,8 @@ import type { MethodName } from "../../wire/schema.ts";
 import { unary } from "../service.ts";
 import type { Call, Conversation, Handler, Responses } from "../service.ts";
 import type { StreamHandler, UnaryHandler } from "../service.ts";
+import { WaitingRequests } from "../waiting.ts";
 import type { Judge, Verdict } from "./judge.ts";
-import { isPatroni, onlyClientUrls } from "./patroni.ts";
 
 const OTHER_READS = new Set<MethodName>([
   "LeaseTimeToLive",
@@ -44,13 +44,11 @@ const MEMBER_CHANGES = new Set<MethodName>([
 /** These show an operator why a member is not ready, so they cannot wait until it is. */
 const ANSWERED_EARLY = new Set<MethodName>(["Status", "MemberList"]);
 
-/** For the requests of one stream that wait for a verdict. Past it, the stream ends. */
-const MAX_WAITING_BYTES = 64 * MiB;
-const WAITING_OVERHEAD_BYTES = 256;
-
 export class Gate {
   readonly member: Member;
   readonly judge: Judge;
+  /** Of the streams' requests that wait for a verdict. */
+  waitingBytes = 0;
 
   constructor(member: Member, judge: Judge) {
     this.member = member;
@@ -77,9 +75,8 @@ export class Gate {
       if (!ANSWERED_EARLY.has(name)) await member.until(() => judge.isReady);
       if (mustCatchUp) await member.look("linearizable", () => {});
       const verdict = await judge.deliberate(name, request, call);
-      if (!(verdict instanceof EtcdError)) return answer(request, new KnownCall(call, verdict));
-      if (name !== "MemberList" || !isPatroni(call)) throw refusal(name, verdict);
-      return onlyClientUrls(await handler.answer(request, call));
+      if (verdict instanceof EtcdError) throw refusal(name, verdict);
+      return answer(request, new KnownCall(call, verdict));
     };
     return unary((request, call) => {
       const caller = mustCatchUp ? undefined : this.judge.admitAtOnce(name, request, call);
@@ -135,9 +132,9 @@ class GuardedStream implements Conversation {
   readonly #responses: Responses;
   readonly #call: KnownCall;
   readonly #inner: Conversation;
+  readonly #waiting: WaitingRequests;
   #latestRequest: Buffer = NO_BYTES;
   #queue: Promise<void> = Promise.resolve();
-  #waitingBytes = 0;
   #isClosed = false;
 
   constructor(
@@ -148,6 +145,7 @@ class GuardedStream implements Conversation {
     call: Call,
   ) {
     this.#gate = gate;
+    this.#waiting = new WaitingRequests(gate);
     this.#name = name;
     this.#responses = responses;
     this.#call = new KnownCall(call, "nobody");
@@ -160,7 +158,7 @@ class GuardedStream implements Conversation {
 
   onRequest(request: Buffer): void {
     const { member, judge } = this.#gate;
-    const isFirstInLine = this.#waitingBytes === 0;
+    const isFirstInLine = this.#waiting.isEmpty;
     const caller = isFirstInLine ? judge.admitAtOnce(this.#name, request, this.#call) : undefined;
     if (caller !== undefined) return this.#pass(request, caller);
     this.#enqueue(request.length, async () => {
@@ -171,7 +169,7 @@ class GuardedStream implements Conversation {
   }
 
   onRequestsEnd(): void {
-    if (this.#waitingBytes === 0) this.#inner.onRequestsEnd();
+    if (this.#waiting.isEmpty) this.#inner.onRequestsEnd();
     else this.#enqueue(0, () => this.#inner.onRequestsEnd());
   }
 
@@ -197,8 +195,7 @@ class GuardedStream implements Conversation {
   }
 
   #enqueue(bytes: number, step: () => Promise<void> | void): void {
-    const cost = bytes + WAITING_OVERHEAD_BYTES;
-    if ((this.#waitingBytes += cost) > MAX_WAITING_BYTES) throw etcdError("tooManyRequests");
+    this.#waiting.add(bytes);
     this.#queue = this.#queue.then(async () => {
       try {
         if (!this.#isClosed) await step();
@@ -206,7 +203,7 @@ class GuardedStream implements Conversation {
         if (!(error instanceof EtcdError)) throw error;
         this.#end(error);
       }
-      this.#waitingBytes -= cost;
+      this.#waiting.remove(bytes);
     });
   }
 

@@ -12,12 +12,15 @@ import { toKey } from "../../wire/keys.ts";
 import { PermissionType } from "../../wire/messages.ts";
 import type { AuthUserChangePasswordRequest, AuthenticateRequest } from "../../wire/messages.ts";
 import type { ApiContext } from "../context.ts";
-import { decoded } from "../service.ts";
+import { decoded, unary } from "../service.ts";
 import type { Call, Handlers } from "../service.ts";
 import type { Tokens } from "./tokens.ts";
 
 /** How etcd shows the role that needs no grants. */
 const EVERYTHING = { permType: PermissionType.READWRITE, rangeEnd: Buffer.of(0) };
+
+/** Anyone may send a login, and hundreds may be waiting for a hash. */
+const MAX_LOGIN_BYTES = 64 * 1024;
 
 type Headed = { header: ResponseHeaderFields };
 
@@ -64,16 +67,21 @@ export function authHandlers(context: ApiContext, tokens: Tokens, bcryptCost: nu
     }
   };
 
+  const authenticate = decoded("Authenticate", async (request) => ({
+    token: await logIn(request),
+    header: header(),
+  }));
+
   return {
     AuthEnable: decoded("AuthEnable", (_, call) => change(call, { kind: "enable" })),
     AuthDisable: decoded("AuthDisable", (_, call) => change(call, { kind: "disable" })),
     AuthStatus: decoded("AuthStatus", () =>
       show(({ isEnabled, revision }) => ({ enabled: isEnabled, authRevision: revision })),
     ),
-    Authenticate: decoded("Authenticate", async (request) => ({
-      token: await logIn(request),
-      header: header(),
-    })),
+    Authenticate: unary((request, call) => {
+      if (request.length > MAX_LOGIN_BYTES) throw etcdError("requestTooLarge");
+      return authenticate.answer(request, call);
+    }),
 
     UserAdd: decoded("UserAdd", async (request, call) => {
       const noPassword = request.options?.noPassword ?? false;

@@ -78,7 +78,8 @@ export class Judge {
   }
 
   #remember(token: string, ticket: Ticket | "void"): Ticket | "void" {
-    if (token.length <= LONGEST_REMEMBERED_TOKEN) this.#tickets.set(token, ticket);
+    // A copy, because a text that was cut from a long header keeps all of that in memory.
+    if (token.length <= LONGEST_REMEMBERED_TOKEN) this.#tickets.set(structuredClone(token), ticket);
     return ticket;
   }
 

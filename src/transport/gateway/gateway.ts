@@ -42,7 +42,7 @@ const httpStatuses = [
 ];
 
 /** Any other metadata needs the prefix Grpc-Metadata-. */
-const plainHeaders = new Set(["authorization", "grpc-timeout", "user-agent"]);
+const plainHeaders = new Set(["authorization", "grpc-timeout"]);
 
 const anonymous: Caller = { commonName: undefined, onReset: () => {} };
 
