@@ -1,11 +1,11 @@
 import { join } from "node:path";
-import type { LocalCluster } from "../../cluster/local-cluster.ts";
+import { type LocalCluster, QUORATE } from "../../cluster/local-cluster.ts";
 import { MemberProcess } from "../../cluster/member-process.ts";
 import { LOOPBACK, reservePort } from "../../cluster/ports.ts";
 
-/** The `grpc-proxy` of the program that a cluster runs. To clients it is one more member. */
+/** The `grpc-proxy` of quorate or etcd. To clients it is one more member. */
 export class ProxyProcess extends MemberProcess {
-  static async plan({ members }: LocalCluster, folder: string) {
+  static async plan({ members }: LocalCluster, folder: string, program = QUORATE) {
     const { launch } = members[0]!;
     const clientUrl = `http://${LOOPBACK}:${await reservePort()}`;
     const dataDir = join(folder, "proxy");
@@ -13,7 +13,7 @@ export class ProxyProcess extends MemberProcess {
       { name: "proxy", dataDir, clientUrl, listenPeerUrl: "", peerUrl: "" },
       {
         ...launch,
-        command: [...launch.command, "grpc-proxy", "start"],
+        command: [...program, "grpc-proxy", "start"],
         flags: [`--endpoints=${members.map(({ address }) => address).join()}`],
       },
     );

@@ -1,0 +1,117 @@
+// gRPC on bare HTTP/2. The load shares its cores with the servers, so it must cost little: requests
+// are encoded beforehand, and responses are skimmed.
+import { connect } from "node:http2";
+import type { ClientHttp2Session, ClientHttp2Stream, IncomingHttpHeaders } from "node:http2";
+import { MiB } from "../src/base/bytes.ts";
+import type { Methods } from "../src/wire/messages.ts";
+import { FieldReader, VARINT } from "../src/wire/protobuf.ts";
+import { type Draft, type MethodName, methods } from "../src/wire/schema.ts";
+
+export type Message<Name extends MethodName> = Draft<Methods[Name]["request"]>;
+
+export interface Request {
+  readonly path: string;
+  readonly frame: Buffer;
+}
+
+const PREFIX_BYTES = 5;
+const WINDOW_BYTES = 16 * MiB;
+
+export function encode<Name extends MethodName>(name: Name, message: Message<Name>): Request {
+  const { path, request } = methods[name];
+  const frame = Buffer.concat([Buffer.alloc(PREFIX_BYTES), request.encode(message)]);
+  frame.writeUInt32BE(frame.length - PREFIX_BYTES, 1);
+  return { path, frame };
+}
+
+/** By field number: the value of a number or a flag, or how often any other field occurs. */
+export function skim(message: Buffer): number[] {
+  const fields = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+  for (const reader = new FieldReader(message); reader.before(message.length);) {
+    const tag = reader.uint32();
+    if ((tag & 7) === VARINT) {
+      fields[tag >>> 3] = reader.count();
+    } else {
+      fields[tag >>> 3]!++;
+      reader.pos = reader.limit();
+    }
+  }
+  return fields;
+}
+
+/** One connection. */
+export class Line {
+  token: string | undefined;
+  readonly #session: ClientHttp2Session;
+
+  constructor(url: string, ca?: Buffer) {
+    const settings = { initialWindowSize: WINDOW_BYTES };
+    const session = connect(url, { ca, servername: "localhost", settings, maxSessionMemory: 1024 });
+    // Its calls fail too, and say why.
+    session.on("error", () => {}).on("connect", () => session.setLocalWindowSize(WINDOW_BYTES));
+    this.#session = session;
+  }
+
+  /** Resolves with the last response, once the call has succeeded. */
+  send({ path, frame }: Request, onMessage?: (message: Buffer) => void): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      let last: Buffer;
+      const keep = (message: Buffer): void => {
+        last = message;
+        onMessage?.(message);
+      };
+      this.open(path, keep, (error) => (error ? reject(error) : resolve(last))).end(frame);
+    });
+  }
+
+  /** For setting up and checking, where cost is no concern. */
+  async call<Name extends MethodName>(
+    name: Name,
+    message: Message<Name>,
+  ): Promise<Methods[Name]["response"]> {
+    return methods[name].response.decode(await this.send(encode(name, message)));
+  }
+
+  open(
+    path: string,
+    onMessage: (message: Buffer) => void,
+    onEnd: (error: Error | undefined) => void,
+  ): ClientHttp2Stream {
+    const stream = this.#session.request({
+      ":method": "POST",
+      ":path": path,
+      "content-type": "application/grpc",
+      te: "trailers",
+      token: this.token,
+    });
+    let status: IncomingHttpHeaders = {};
+    const onHeaders = (headers: IncomingHttpHeaders): void => void (status = headers);
+    const onClose = (): void => {
+      if (status["grpc-status"] === "0") return onEnd(undefined);
+      onEnd(new Error(`${path}: ${String(status["grpc-message"] ?? "the connection closed")}`));
+    };
+    stream.on("response", onHeaders).on("trailers", onHeaders).on("data", unframing(onMessage));
+    return stream.on("error", onEnd).on("close", onClose);
+  }
+
+  close(): void {
+    this.#session.destroy();
+  }
+}
+
+function unframing(onMessage: (message: Buffer) => void): (chunk: Buffer) => void {
+  let chunks: Buffer[] = [];
+  let held = 0;
+  let needed = PREFIX_BYTES;
+  return (chunk) => {
+    chunks.push(chunk);
+    if ((held += chunk.length) < needed) return;
+    const bytes = chunks.length === 1 ? chunk : Buffer.concat(chunks);
+    for (let at = 0; ; at += needed) {
+      held = bytes.length - at;
+      needed = PREFIX_BYTES + (held < PREFIX_BYTES ? 0 : bytes.readUInt32BE(at + 1));
+      if (held < needed) return void (chunks = held === 0 ? [] : [bytes.subarray(at)]);
+      onMessage(bytes.subarray(at + PREFIX_BYTES, at + needed));
+    }
+  };
+}
