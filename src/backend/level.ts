@@ -3,7 +3,7 @@ import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { MiB } from "../base/bytes.ts";
-import { syncDirectory } from "../base/directories.ts";
+import { makeDirectory, syncDirectory } from "../base/directories.ts";
 import { DamageError } from "./database.ts";
 import type { Batch, Database, DatabaseHome, Pair } from "./database.ts";
 
@@ -29,6 +29,8 @@ export function levelHome(dataDir: string): DatabaseHome {
     },
     async stage() {
       await remove(staged);
+      // LevelDB would let everyone read it, and a data folder that was there before may too.
+      await makeDirectory(staged);
       return LevelDatabase.open(staged, true);
     },
     async promote() {
