@@ -32,6 +32,9 @@ export interface Exit {
   readonly signal: NodeJS.Signals | null;
 }
 
+/** grpc-js would name the address in its TLS greeting, which Node 26 refuses. */
+export const LOOPBACK_TLS_NAME = { "grpc.ssl_target_name_override": "localhost" };
+
 const READY_TIMEOUT_MS = 60_000;
 const PROBE_TIMEOUT_MS = 1000;
 
@@ -165,6 +168,7 @@ export class MemberProcess implements MemberPlan {
       {
         "grpc.use_local_subchannel_pool": 1,
         "grpc.enable_http_proxy": 0,
+        ...LOOPBACK_TLS_NAME,
       },
     );
     const options = { deadline: Date.now() + PROBE_TIMEOUT_MS };

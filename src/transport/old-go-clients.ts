@@ -56,7 +56,8 @@ export function mendAuthority(
   }
 
   function look(): void {
-    const arrived = socket.read() as Buffer | null;
+    // With no size, Node 26 would give only the first chunk.
+    const arrived = socket.read(socket.readableLength || undefined) as Buffer | null;
     if (arrived !== null) held = Buffer.concat([held, arrived]);
     if (held.length < PREFACE_BYTES + FRAME_HEADER_BYTES) return;
     const frames = wholeFrames(held.subarray(PREFACE_BYTES));

@@ -22,7 +22,12 @@ async function succeed(command: string[], cwd: string) {
 
 const sources = {
   tarball: async () =>
-    join(root, (await succeed(["npm", "pack", `--pack-destination=${root}`], packageRoot)).trim()),
+    join(
+      root,
+      (
+        await succeed(["npm", "pack", "--silent", `--pack-destination=${root}`], packageRoot)
+      ).trim(),
+    ),
   // This installs the last commit, not the working tree.
   git: async () => `git+${pathToFileURL(packageRoot).href}`,
 };

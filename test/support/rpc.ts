@@ -1,5 +1,6 @@
 import { Client, Metadata, credentials } from "@grpc/grpc-js";
 import type { ChannelCredentials } from "@grpc/grpc-js";
+import { LOOPBACK_TLS_NAME } from "../../cluster/member-process.ts";
 import type { Methods } from "../../src/wire/messages.ts";
 import { methods } from "../../src/wire/schema.ts";
 import type { Draft, MethodName } from "../../src/wire/schema.ts";
@@ -24,6 +25,7 @@ export class Rpc {
       "grpc.use_local_subchannel_pool": 1,
       "grpc.enable_http_proxy": 0,
       "grpc.enable_retries": 0,
+      ...(secrets._isSecure() && LOOPBACK_TLS_NAME),
       "grpc.initial_reconnect_backoff_ms": 20,
       "grpc.max_reconnect_backoff_ms": 50,
       "grpc.max_receive_message_length": -1,

@@ -147,7 +147,10 @@ class JsonCall implements Wire {
   sendMessage(message: Buffer, onSent: () => void): void {
     this.#inTurn(async () => {
       const parts = await this.#toJson(message, ['{"result":', "}\n"]);
+      // Left to cork by itself, Node 26 joins the writes of one tick.
+      this.#response.cork();
       this.#response.write(Buffer.concat(parts), (error) => error ?? onSent());
+      this.#response.uncork();
     });
   }
 
