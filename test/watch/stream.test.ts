@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { MAX_WAITING_BYTES, WatchStream } from "../../src/watch/stream.ts";
+import { MAX_STREAM_WATCHERS, MAX_WAITING_BYTES, WatchStream } from "../../src/watch/stream.ts";
 import { MAX_WATCHED_KEY_BYTES } from "../../src/watch/watchable-store.ts";
 import { etcdError } from "../../src/wire/errors.ts";
 import { FilterType } from "../../src/wire/messages.ts";
@@ -97,6 +97,25 @@ describe("creating and cancelling", () => {
       "3: canceled (1)",
       "16: created (1)",
     ]);
+  });
+
+  test("a stream takes only so many watchers", () => {
+    const rig = new WatchRig();
+    let last: readonly Buffer[] = [];
+    const stream = new WatchStream({
+      source: rig.watchable,
+      clock: rig.clock,
+      headers,
+      maxRequestBytes: MAX_REQUEST_BYTES,
+      progressIntervalMs: PROGRESS_INTERVAL_MS,
+      random: () => 0,
+      send: (parts) => (last = parts).length > 0,
+      objectTo: () => undefined,
+    });
+    const request = codecs.WatchRequest.encode({ createRequest: { key } });
+    for (let i = 0; i <= MAX_STREAM_WATCHERS; i++) stream.onRequest(request);
+    expect(rig.watchable.watchers).toBe(MAX_STREAM_WATCHERS);
+    expect(told(codecs.WatchResponse.decode(Buffer.concat(last)))).toContain("too many watchers");
   });
 
   test("an objection refuses one watch, and on review ends those that it now covers", () => {
