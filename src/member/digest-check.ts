@@ -32,6 +32,8 @@ export class DigestCheck {
   readonly #recent = new Uint32Array(REMEMBERED);
   #firstIndex = 0;
   #ticks = 0;
+  #rounds = 0;
+  #isRoundWanted = false;
   #indexAtLastTick = 0;
   #askedIndex: number | undefined;
   readonly #answers = new Map<MemberId, number>();
@@ -46,6 +48,15 @@ export class DigestCheck {
   /** Such a state must not be copied: the copy would side with it, and outvote a sound one. */
   get isDisputed(): boolean {
     return this.#host.raft.configuration.voters.some((id) => this.#dissenters.has(id));
+  }
+
+  /** Brings the next round forward. The function tells whether it has had an answer, or its time. */
+  requestRound(): () => boolean {
+    const wanted = this.#rounds + 1;
+    this.#isRoundWanted = true;
+    const isAlone = this.#host.raft.configuration.voters.length === 1;
+    return () =>
+      isAlone || this.#rounds > wanted || (this.#rounds === wanted && this.#answers.size > 1);
   }
 
   /** Nothing that is known of an earlier state holds for one that `isNew`. */
@@ -64,9 +75,12 @@ export class DigestCheck {
     const index = this.#indexAtLastTick;
     this.#indexAtLastTick = applier.applied.index;
     const digest = this.#digestAt(index);
-    if (++this.#ticks % TICKS_PER_ROUND !== 0 || digest === undefined) return;
+    const isDue = ++this.#ticks % TICKS_PER_ROUND === 0;
+    if (!(isDue || this.#isRoundWanted) || digest === undefined) return;
+    this.#rounds++;
+    this.#isRoundWanted = false;
     if (this.#isAlarmed) this.#forgetSilentDissenters();
-    this.#disputedRounds = this.isDisputed ? this.#disputedRounds + 1 : 0;
+    this.#disputedRounds = this.isDisputed ? this.#disputedRounds + Number(isDue) : 0;
     this.#askedIndex = index;
     this.#answers.clear();
     this.#answers.set(raft.id, digest);

@@ -312,11 +312,17 @@ export class Member {
 
   async *#exportState(index: number): AsyncIterable<readonly Pair[]> {
     const { applier, digests } = this.replica;
-    if (applier.state === undefined || applier.applied.index < index || digests.isDisputed) {
-      throw new PeerError(`this member has no healthy state at index ${index}`);
-    }
+    const checkFit = (): void => {
+      if (applier.state === undefined || applier.applied.index < index || digests.isDisputed) {
+        throw new PeerError("this member has no healthy state that is new enough");
+      }
+    };
     let state: State | undefined;
     try {
+      checkFit();
+      // A divergence must come to light before a copy can side with it.
+      await this.until(digests.requestRound());
+      checkFit();
       state = await this.flushed();
       yield* state.backend.export();
     } catch (error) {

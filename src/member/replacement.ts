@@ -54,6 +54,7 @@ export class Replacement {
   #running: Promise<void> | undefined;
   #released: Promise<void> = Promise.resolve();
   #isStopped = false;
+  #hasWarned = false;
 
   constructor(host: ReplacementHost) {
     this.#host = host;
@@ -67,6 +68,7 @@ export class Replacement {
   adopt(loaded: State | DamageError): void {
     if (loaded instanceof DamageError) return this.repair(loaded);
     this.#damage = undefined;
+    this.#hasWarned = false;
     this.#host.applier.adopt(loaded);
     this.#host.watchable.attach(loaded.store);
   }
@@ -167,8 +169,11 @@ export class Replacement {
     } catch (error) {
       if (!(error instanceof PeerError || error instanceof DamageError)) throw error;
       const facts = { from: formatId(id), cause: error.message };
-      const isFirst = (this.#damage?.attempts ?? 0) <= 1;
-      environment.logger[isFirst ? "warn" : "debug"](facts, "could not fetch a peer's state");
+      environment.logger[this.#hasWarned ? "debug" : "warn"](
+        facts,
+        "could not fetch a peer's state",
+      );
+      this.#hasWarned = true;
       return undefined;
     } finally {
       await staged.close();

@@ -130,6 +130,20 @@ scenario(
   },
 );
 
+scenario(
+  "nor is one that diverged just before it was asked for",
+  {},
+  async (cluster, leader, behind) => {
+    behind.kill();
+    await fill(cluster, leader, "right");
+    diverge(cluster, leader);
+    await put(cluster, leader, "later");
+    behind.start();
+    await cluster.sleep(2000);
+    expect([timesOf(cluster, INSTALLED), timesOf(cluster, DAMAGED)]).toEqual([0, 0]);
+  },
+);
+
 scenario("with no majority, the alarm is raised", { size: 2 }, async (cluster, first, second) => {
   diverge(cluster, second);
   await put(cluster, first, "later");
