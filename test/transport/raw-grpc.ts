@@ -11,7 +11,8 @@ export function framed(message: Buffer): Buffer {
 }
 
 export async function rawSession(url: URL) {
-  const session = connect(url.origin).on("error", () => {});
+  // Past its default of 10 MB unsent, Node resets its own streams.
+  const session = connect(url.origin, { maxSessionMemory: 1000 }).on("error", () => {});
   onTestFinished(() => session.destroy());
   await once(session, "remoteSettings");
   const call = (name: string, headers = {}) =>
