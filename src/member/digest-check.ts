@@ -32,8 +32,7 @@ export class DigestCheck {
   readonly #recent = new Uint32Array(REMEMBERED);
   #firstIndex = 0;
   #ticks = 0;
-  #rounds = 0;
-  #isRoundWanted = false;
+  #wantedIndex = Infinity;
   #indexAtLastTick = 0;
   #askedIndex: number | undefined;
   readonly #answers = new Map<MemberId, number>();
@@ -50,13 +49,16 @@ export class DigestCheck {
     return this.#host.raft.configuration.voters.some((id) => this.#dissenters.has(id));
   }
 
-  /** Brings the next round forward. The function tells whether it has had an answer, or its time. */
+  /** Asks for a round on all that is applied. The function tells if it has an answer, or is over. */
   requestRound(): () => boolean {
-    const wanted = this.#rounds + 1;
-    this.#isRoundWanted = true;
-    const isAlone = this.#host.raft.configuration.voters.length === 1;
+    const { raft, applier } = this.#host;
+    const wanted = (this.#wantedIndex = applier.applied.index);
+    // The question goes out within two ticks. With two voters, the asker is the only witness.
+    const lastTick = this.#ticks + 2;
     return () =>
-      isAlone || this.#rounds > wanted || (this.#rounds === wanted && this.#answers.size > 1);
+      raft.configuration.voters.length <= 2 ||
+      this.#ticks > lastTick ||
+      ((this.#askedIndex ?? -1) >= wanted && this.#answers.size > 1);
   }
 
   /** Nothing that is known of an earlier state holds for one that `isNew`. */
@@ -76,9 +78,9 @@ export class DigestCheck {
     this.#indexAtLastTick = applier.applied.index;
     const digest = this.#digestAt(index);
     const isDue = ++this.#ticks % TICKS_PER_ROUND === 0;
-    if (!(isDue || this.#isRoundWanted) || digest === undefined) return;
-    this.#rounds++;
-    this.#isRoundWanted = false;
+    const isWanted = index >= this.#wantedIndex;
+    if (!(isDue || isWanted) || digest === undefined) return;
+    if (isWanted) this.#wantedIndex = Infinity;
     if (this.#isAlarmed) this.#forgetSilentDissenters();
     this.#disputedRounds = this.isDisputed ? this.#disputedRounds + Number(isDue) : 0;
     this.#askedIndex = index;

@@ -194,7 +194,15 @@ export class Member {
     if (!raft.configuration.voters.includes(target)) throw etcdError("badTransferee");
     raft.transferLeadership(target);
     this.replica.wake();
-    await this.until(() => raft.leader === target);
+    let mayRetry = true;
+    await this.until(() => {
+      // A transfer gives up on a target that needs a snapshot. Once that is in, it is worth a retry.
+      if (mayRetry && !raft.transferring && (raft.matchOf(target) ?? -1) >= raft.commitIndex) {
+        mayRetry = false;
+        raft.transferLeadership(target);
+      }
+      return raft.leader === target;
+    });
   }
 
   /** If this member leads, lets another take over, so that stopping costs the cluster nothing. */
