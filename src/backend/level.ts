@@ -56,8 +56,10 @@ class LevelDatabase implements Database {
       valueEncoding: "buffer",
       // Otherwise a lost CURRENT file would open as an empty database.
       createIfMissing: isNew,
-      writeBufferSize: 16 * MiB,
-      maxFileSize: 16 * MiB,
+      writeBufferSize: 4 * MiB,
+      // Each open table is mapped into memory. This is the fewest that LevelDB allows.
+      maxOpenFiles: 74,
+      maxFileSize: 4 * MiB,
       // Pages have a cache of their own.
       cacheSize: MiB,
       compression: false,

@@ -1,3 +1,4 @@
+import { packForNow } from "../base/packing.ts";
 import { ROW, packr } from "./records.ts";
 import type { RecordBatch, Slot } from "./records.ts";
 
@@ -32,13 +33,13 @@ export class Table<Value> {
   set(row: string, value: Value): void {
     this.#values.set(row, value);
     this.#unwritten.add(row);
-    this.#onChange(packr.pack([this.#prefix, row, value]));
+    this.#onChange(packForNow([this.#prefix, row, value]));
   }
 
   delete(row: string): void {
     if (!this.#values.delete(row)) return;
     this.#unwritten.add(row);
-    this.#onChange(packr.pack([this.#prefix, row]));
+    this.#onChange(packForNow([this.#prefix, row]));
   }
 
   /** Takes in a row that was found on disk. */
@@ -51,7 +52,7 @@ export class Table<Value> {
     for (const row of this.#unwritten) {
       const slot = this.#slots.get(row) ?? { checksum: 0 };
       const exists = this.#values.has(row);
-      const content = exists ? packr.pack(this.#values.get(row)) : undefined;
+      const content = exists ? packForNow(this.#values.get(row)) : undefined;
       batch.write(slot, Buffer.from(this.#prefix + row), content);
       if (exists) this.#slots.set(row, slot);
       else this.#slots.delete(row);

@@ -1,4 +1,5 @@
 import { serverConfig } from "./config.ts";
+import { tuneEngine } from "./engine.ts";
 import { runUntilSignal } from "./lifetime.ts";
 import { openLogger } from "./logging.ts";
 import { gatherSettings } from "./server-settings.ts";
@@ -6,6 +7,7 @@ import { gatherSettings } from "./server-settings.ts";
 export async function runMember(args: readonly string[]): Promise<never> {
   const { settings, notices } = await gatherSettings(args, process.env);
   const config = serverConfig(settings);
+  tuneEngine();
   const logger = openLogger(config.logLevel, config.logOutputs);
   for (const { level, setting, message } of notices) logger[level]({ setting }, message);
   return runUntilSignal(async () => {

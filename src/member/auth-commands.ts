@@ -5,7 +5,7 @@ import type { AuthChange } from "../auth/changes.ts";
 import { rules } from "../auth/rules.ts";
 import type { Rule } from "../auth/rules.ts";
 import type { EndedSession } from "../auth/sessions.ts";
-import { ownCopy } from "../base/bytes.ts";
+import { packToKeep } from "../base/packing.ts";
 import { etcdError } from "../wire/errors.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import { CommandKind, viewPackr } from "./entries.ts";
@@ -62,5 +62,5 @@ export function closeSessions(request: Buffer, { auth }: State): Buffer {
 /** The request of a `CloseSessions` command, if one is due. */
 export function endedSessions({ auth }: State): Buffer | undefined {
   const ended = auth.sessions.ended(SESSIONS_PER_COMMAND);
-  return ended.length === 0 ? undefined : ownCopy(viewPackr.pack(ended));
+  return ended.length === 0 ? undefined : packToKeep(ended);
 }

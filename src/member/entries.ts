@@ -2,8 +2,8 @@
 // loop. The origin encodes it once, and the leader, the log and the peers pass the bytes along.
 import { Packr } from "msgpackr";
 import type { Caller } from "../auth/caller.ts";
-import { ownCopy } from "../base/bytes.ts";
 import { OperatorError } from "../base/operator-error.ts";
+import { packToKeep } from "../base/packing.ts";
 import { asBytes, asCount, asId, asList, asText } from "../raft/codec.ts";
 
 /** The newest format of command that this release can apply. */
@@ -55,7 +55,7 @@ export const viewPackr: Packr = new Packr({ useRecords: false });
 export function encodeBatch({ session, sequence, commands }: Batch): Buffer {
   const fields: unknown[] = [session, sequence];
   for (const { kind, request, caller } of commands) fields.push(kind, request, packCaller(caller));
-  return ownCopy(viewPackr.pack(fields));
+  return packToKeep(fields);
 }
 
 export function decodeBatch(data: Buffer): Batch {

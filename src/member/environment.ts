@@ -50,7 +50,7 @@ export interface Sizes extends PageOptions, Retention {
 
 export const DEFAULT_SIZES: Sizes = {
   pageBytes: 8 * KiB,
-  cacheBytes: 128 * MiB,
+  cacheBytes: 96 * MiB,
   marginBytes: 32 * MiB,
   laggardBytes: 256 * MiB,
   flushBytes: 4 * MiB,

@@ -5,28 +5,23 @@
 // read-barrier.ts. replica.ts drives all of these, one turn of the event loop at a time.
 import type { Caller } from "../auth/caller.ts";
 import { DamageError } from "../backend/database.ts";
-import type { Pair } from "../backend/database.ts";
-import { ownCopy } from "../base/bytes.ts";
 import { OperatorError } from "../base/operator-error.ts";
+import { packToKeep } from "../base/packing.ts";
 import type { Work } from "../base/work.ts";
 import { LeaseClock } from "../lease/lease-clock.ts";
 import type { RosterChange } from "../membership/changes.ts";
-import { formatId, toConfiguration, toRoster } from "../membership/roster.ts";
+import { formatId, toRoster } from "../membership/roster.ts";
 import type { Roster } from "../membership/roster.ts";
-import type { Configuration, MemberId } from "../raft/types.ts";
+import type { MemberId } from "../raft/types.ts";
 import type { WatchableStore } from "../watch/watchable-store.ts";
 import { Code, EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import type { Publication } from "./commands.ts";
-import { CommandKind, ENTRY_FORMAT, formatOf, viewPackr } from "./entries.ts";
+import { CommandKind, ENTRY_FORMAT, formatOf } from "./entries.ts";
 import { requestTimeoutMs } from "./environment.ts";
 import type { Environment, MemberOptions } from "./environment.ts";
-import { answerFetch } from "./fetching.ts";
-import { Greeter } from "./greeting.ts";
-import { decodeFrame } from "./peer-messages.ts";
-import { PeerError } from "./peer-network.ts";
-import type { PeerHost } from "./peer-network.ts";
+import { peerHost } from "./peer-host.ts";
 import { Replica } from "./replica.ts";
 import type { State } from "./state.ts";
 import { forceNewCluster, loadState, openLog } from "./storage.ts";
@@ -84,10 +79,12 @@ export class Member {
     const member = new Member(
       new Replica(environment, options, { wal: log.wal, stored, state, leaseClock }),
     );
-    environment.network.start(member.#peerHost());
+    environment.network.start(peerHost(member, () => member.#leave()));
     void ignoringStop(member.#publish());
     void ignoringStop(
-      member.until(() => member.#wasRemoved(member.id), Infinity).then(() => member.#leave()),
+      member
+        .until(() => member.roster.removed.includes(member.id), Infinity)
+        .then(() => member.#leave()),
     );
     return member;
   }
@@ -249,7 +246,7 @@ export class Member {
   async #publish(): Promise<void> {
     const { name, clientUrls } = this.replica.options;
     const publication: Publication = [this.id, { name, clientUrls, entryFormat: ENTRY_FORMAT }];
-    const request = ownCopy(viewPackr.pack(publication));
+    const request = packToKeep(publication);
     for (;;) {
       try {
         await this.propose(CommandKind.Publish, request, "member");
@@ -258,10 +255,6 @@ export class Member {
         if (!isEtcdError(error, "timeout")) throw error;
       }
     }
-  }
-
-  #wasRemoved(id: MemberId): boolean {
-    return this.roster.removed.includes(id);
   }
 
   #leave(): void {
@@ -274,70 +267,6 @@ export class Member {
     environment.clock.after(2 * options.heartbeatMs, () =>
       this.replica.fail(new OperatorError(why)),
     );
-  }
-
-  #peerHost(): PeerHost {
-    const { replica } = this;
-    const { clusterId, origin } = replica.wal.identity;
-    const greeter = new Greeter({
-      wal: replica.wal,
-      logger: replica.environment.logger,
-      isStopped: () => replica.isStopped,
-      isRemoved: (id) => this.#wasRemoved(id),
-      onRemoved: () => this.#leave(),
-      fail: (error) => replica.fail(error),
-    });
-    return {
-      greet: (peer) => greeter.greet(peer),
-      answerGreeting: (greeting) => greeter.answer(greeting),
-      acceptReply: (peer, reply) => greeter.acceptReply(peer, reply),
-      onConnected: (peer) => replica.onConnected(peer),
-      onClosed: (peer) => replica.onClosed(peer),
-      onFrame: (from, frame) => {
-        // It dials again, and is then told why.
-        if (this.#wasRemoved(from)) throw new PeerError("that member was removed");
-        for (const message of decodeFrame(frame)) replica.receive(from, message);
-      },
-      serve: (request) =>
-        answerFetch(request, {
-          clusterId,
-          facts: () => ({
-            clusterId,
-            origin,
-            configuration: this.#configurationForNewcomers,
-          }),
-          exportState: (index) => this.#exportState(index),
-        }),
-    };
-  }
-
-  /** With no leader, an addition may be waiting for the newcomer's own vote, so it counts too. */
-  get #configurationForNewcomers(): Configuration {
-    const { raft, applier } = this.replica;
-    if (raft.leader !== undefined) return applier.applied.configuration;
-    return toConfiguration({ ...this.roster, seats: toRoster(raft.configuration).seats });
-  }
-
-  async *#exportState(index: number): AsyncIterable<readonly Pair[]> {
-    const { applier, digests } = this.replica;
-    const checkFit = (): void => {
-      if (applier.state === undefined || applier.applied.index < index || digests.isDisputed) {
-        throw new PeerError("this member has no healthy state that is new enough");
-      }
-    };
-    let state: State | undefined;
-    try {
-      checkFit();
-      // A divergence must come to light before a copy can side with it.
-      await this.until(digests.requestRound());
-      checkFit();
-      state = await this.flushed();
-      yield* state.backend.export();
-    } catch (error) {
-      if (!(error instanceof DamageError || error instanceof EtcdError)) throw error;
-      if (error instanceof DamageError && state === applier.state) this.replica.onDamage(error);
-      throw new PeerError(error.message);
-    }
   }
 }
 

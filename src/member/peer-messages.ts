@@ -1,5 +1,6 @@
 // What members send over their links. A frame is a msgpack list of messages: Raft's, and these.
 import { MiB, ownCopy } from "../base/bytes.ts";
+import { packForNow } from "../base/packing.ts";
 import { packChange, unpackChange } from "../membership/changes.ts";
 import type { RosterChange } from "../membership/changes.ts";
 import { toRoster } from "../membership/roster.ts";
@@ -55,8 +56,8 @@ const DIGEST = 37;
 /** A frame ends with the message that takes it past this size. */
 const FRAME_BYTES = MiB;
 
-export function encodeFrames(messages: readonly PeerMessage[]): Buffer[] {
-  const frames: Buffer[] = [];
+/** Each frame must be copied before the next is taken. */
+export function* encodeFrames(messages: readonly PeerMessage[]): Iterable<Buffer> {
   let packed: unknown[] = [];
   let bytes = 0;
   for (const message of messages) {
@@ -64,12 +65,11 @@ export function encodeFrames(messages: readonly PeerMessage[]): Buffer[] {
     if (message.kind === "propose") bytes += message.data.length;
     if (message.kind === "append") for (const { data } of message.entries) bytes += data.length;
     if (bytes < FRAME_BYTES) continue;
-    frames.push(viewPackr.pack(packed));
+    yield packForNow(packed);
     packed = [];
     bytes = 0;
   }
-  if (packed.length > 0) frames.push(viewPackr.pack(packed));
-  return frames;
+  if (packed.length > 0) yield packForNow(packed);
 }
 
 export function decodeFrame(frame: Buffer): PeerMessage[] {

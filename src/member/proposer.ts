@@ -20,6 +20,8 @@ import type { Propose, Refuse } from "./peer-messages.ts";
 
 const BATCH_COMMANDS = 1024;
 const BATCH_BYTES = MiB;
+/** This many may be on their way before commands start to gather. */
+const EAGER_BATCHES = 2;
 /** Past this much sent and not applied, commands wait here. */
 const WINDOW_BYTES = 8 * MiB;
 /** Past either of these waiting, clients are refused. */
@@ -62,6 +64,7 @@ export class Proposer {
   /** The term whose leader was busy. It is left alone until the next tick. */
   #busyTerm: number | undefined;
   #isRepeatDue = false;
+  #hasSentSinceTick = false;
 
   constructor(session: bigint, clock: Clock, timeoutMs: number) {
     this.session = session;
@@ -99,7 +102,12 @@ export class Proposer {
 
   canSend(term: number): boolean {
     if (term === this.#busyTerm) return false;
-    return this.#urgent.length > 0 || (this.#queue.length > 0 && this.#sentBytes < WINDOW_BYTES);
+    if (this.#urgent.length > 0) return true;
+    if (this.#queue.length === 0 || this.#sentBytes >= WINDOW_BYTES) return false;
+    // An entry costs as much as dozens of commands in it. So commands gather while earlier
+    // batches are on their way, though never past the next tick, which keeps a long link full.
+    const isWorthAnEntry = this.#waitingBytes - this.#sentBytes >= BATCH_BYTES;
+    return this.#sent.length < EAGER_BATCHES || !this.#hasSentSinceTick || isWorthAnEntry;
   }
 
   /** Call it for every entry, before its commands. Returns them, if this member proposed them. */
@@ -143,6 +151,7 @@ export class Proposer {
 
   tick(): void {
     this.#busyTerm = undefined;
+    this.#hasSentSinceTick = false;
   }
 
   /** Fails what has waited too long. Its outcome is unknown, as the error says. */
@@ -184,6 +193,7 @@ export class Proposer {
     const message: Propose = { kind: "propose", term, session, sequence, data, change };
     this.#sent.push({ message, proposals: commands, repeatAtMs: this.#clock.now() + REPEAT_MS });
     this.#sentBytes += data.length;
+    this.#hasSentSinceTick = true;
     return message;
   }
 

@@ -6,30 +6,26 @@ import { deferred } from "../base/deferred.ts";
 import { InvariantError } from "../base/invariant.ts";
 import { randomId } from "../base/random.ts";
 import type { LeaseClock } from "../lease/lease-clock.ts";
-import { changeRoster } from "../membership/changes.ts";
-import type { RosterChange } from "../membership/changes.ts";
-import { formatId, seatOf, toConfiguration, toRoster } from "../membership/roster.ts";
+import { formatId, toRoster } from "../membership/roster.ts";
 import type { Append } from "../raft/messages.ts";
 import { Raft } from "../raft/raft.ts";
 import type { Checkpoint, Configuration, LogWrite, MemberId, StoredLog } from "../raft/types.ts";
 import type { Wal } from "../wal/wal.ts";
 import { WatchableStore } from "../watch/watchable-store.ts";
 import { Headers } from "../wire/header.ts";
-import { codecs } from "../wire/schema.ts";
 import { Applier } from "./applier.ts";
-import { Compactor } from "./compactor.ts";
-import { endedSessions } from "./auth-commands.ts";
 import { DigestCheck } from "./digest-check.ts";
-import { CommandKind } from "./entries.ts";
+import type { CommandKind } from "./entries.ts";
 import { TICK_MS, requestTimeoutMs } from "./environment.ts";
 import type { Environment, MemberOptions } from "./environment.ts";
 import { Intake } from "./intake.ts";
 import { Invitations } from "./invitations.ts";
-import { LeaseDuties } from "./lease-duties.ts";
+import { LeaderDuties } from "./leader-duties.ts";
 import { encodeFrames } from "./peer-messages.ts";
 import type { PeerMessage } from "./peer-messages.ts";
 import { Proposer } from "./proposer.ts";
 import { ReadBarrier } from "./read-barrier.ts";
+import { reconfigure } from "./reconfiguration.ts";
 import { Replacement } from "./replacement.ts";
 import type { State } from "./state.ts";
 import { explainWriteFailure, loadState } from "./storage.ts";
@@ -37,9 +33,6 @@ import { Waits } from "./waits.ts";
 
 /** Deadlines and repeats need no finer clock than this. */
 const SLOW_TICKS = 10;
-const SESSION_SWEEP_TICKS = 100;
-/** A learner may be promoted once it has this share of the log, as in etcd. */
-const CAUGHT_UP_SHARE = 0.9;
 
 export interface Storage {
   readonly wal: Wal;
@@ -69,8 +62,7 @@ export class Replica {
   isStopped = false;
 
   readonly #leaseClock: LeaseClock;
-  readonly #leaseDuties: LeaseDuties;
-  readonly #compactor: Compactor | undefined;
+  readonly #duties: LeaderDuties;
   readonly #intake: Intake;
   readonly #invitations: Invitations;
   readonly #outbox = new Map<MemberId, PeerMessage[]>();
@@ -134,11 +126,13 @@ export class Replica {
       fail: (error) => this.fail(explainWriteFailure(environment.stateHome.path, error)),
     });
     this.#leaseClock = leaseClock;
-    this.#compactor = options.autoCompaction && new Compactor(options.autoCompaction, clock.now());
-    this.#leaseDuties = new LeaseDuties(raft, applier, leaseClock, propose);
+    this.#duties = new LeaderDuties(
+      { raft, applier, clock, leaseClock, propose },
+      options.autoCompaction,
+    );
     this.#intake = new Intake(raft, {
       isSwamped: () => this.#isSwamped,
-      reconfigure: (change) => this.#reconfigure(change),
+      reconfigure: (change) => reconfigure(change, this),
     });
     this.#invitations = new Invitations(raft, send);
     this.digests = new DigestCheck({
@@ -257,16 +251,14 @@ export class Replica {
     this.raft.tick();
     this.proposer.tick();
     this.replacement.tick();
-    this.#leaseDuties.tick();
+    this.#duties.tick();
     this.waits.check();
     if (++this.#ticks % SLOW_TICKS === 0) {
       this.proposer.checkDeadlines();
       this.barrier.checkDeadlines();
       this.#invitations.repeat();
       this.digests.tick();
-      this.#compactIfDue();
     }
-    if (this.#ticks % SESSION_SWEEP_TICKS === 0) this.#sweepSessions();
     this.wake();
   };
 
@@ -299,20 +291,6 @@ export class Replica {
     const canPropose = raft.leader !== undefined && this.proposer.canSend(raft.term);
     if (canPropose || barrier.canAsk) this.wake();
   };
-
-  #sweepSessions(): void {
-    const { state } = this.applier;
-    const ended = this.raft.isLeader && state !== undefined ? endedSessions(state) : undefined;
-    if (ended !== undefined) this.proposeAndForget(CommandKind.CloseSessions, ended);
-  }
-
-  #compactIfDue(): void {
-    const store = this.applier.state?.store;
-    if (store === undefined) return;
-    const revision = this.#compactor?.observe(this.environment.clock.now(), store.revision);
-    if (revision === undefined || revision <= store.compactRevision || !this.raft.isLeader) return;
-    this.proposeAndForget(CommandKind.Compact, codecs.CompactionRequest.encode({ revision }));
-  }
 
   #askLeader(): void {
     const { raft } = this;
@@ -375,22 +353,6 @@ export class Replica {
   #throttled(append: Append): Append {
     const mustWait = this.#isSwamped && append.commitIndex >= this.raft.commitIndex;
     return mustWait ? { ...append, entries: [] } : append;
-  }
-
-  #reconfigure(change: RosterChange): Configuration | undefined {
-    const { raft, applier, options } = this;
-    const { state } = applier;
-    if (state === undefined || !raft.canReconfigure) return undefined;
-    const roster = toRoster(raft.configuration);
-    return toConfiguration(
-      changeRoster(roster, change, {
-        maxLearners: options.maxLearners,
-        isStrict: options.strictReconfigCheck,
-        hasStarted: (id) => state.directory.get(id) !== undefined || !!seatOf(roster, id)?.name,
-        isReachable: (id) => id === raft.id || this.linked.has(id),
-        hasCaughtUp: (id) => (raft.matchOf(id) ?? 0) >= raft.lastIndex * CAUGHT_UP_SHARE,
-      }),
-    );
   }
 
   async #write(write: LogWrite): Promise<void> {

@@ -2,7 +2,7 @@
 // peer's address from the moment that the peer counts.
 import { createHash } from "node:crypto";
 import { packr } from "../backend/records.ts";
-import { ownCopy } from "../base/bytes.ts";
+import { packToKeep } from "../base/packing.ts";
 import { asId, asList, asText } from "../raft/codec.ts";
 import type { Configuration, MemberId } from "../raft/types.ts";
 
@@ -32,7 +32,7 @@ export function toConfiguration({ seats, removed }: Roster): Configuration {
   return {
     voters: sorted.filter((seat) => !seat.isLearner).map((seat) => seat.id),
     learners: sorted.filter((seat) => seat.isLearner).map((seat) => seat.id),
-    context: ownCopy(packr.pack([addresses, removed])),
+    context: packToKeep([addresses, removed]),
   };
 }
 

@@ -4,8 +4,11 @@ import type { Key, KeyRange } from "../wire/keys.ts";
 import { RankedTree } from "./ranked-tree.ts";
 import type { Version } from "./version.ts";
 
-/** A key's versions, oldest first. Never empty. */
-type History = Version[];
+/** A key's versions, oldest first. Most keys have just one, and are spared the list. */
+type History = Version | Version[];
+
+const latestOf = (history: History): Version =>
+  Array.isArray(history) ? history[history.length - 1]! : history;
 
 export interface Slice {
   readonly versions: Version[];
@@ -25,9 +28,8 @@ export class KeyIndex {
   /** Adds a key's newest version, and returns the one that it supersedes. */
   add(version: Version): Version | undefined {
     const history = this.#tree.get(version.key);
-    const previous = history?.at(-1);
-    history?.push(version);
-    this.#tree.set(version.key, history ?? [version], !version.isDeletion);
+    const previous = history && latestOf(history);
+    this.#tree.set(version.key, extended(history, version), !version.isDeletion);
     this.#lastRevision = version.modRevision;
     return previous;
   }
@@ -56,8 +58,8 @@ export class KeyIndex {
       const version = liveAt(history, revision);
       if (version !== undefined) versions.push(version);
     }
-    const lastKey = histories[limit - 1]?.[0]?.key;
-    if (lastKey === undefined) return { versions, rest: undefined };
+    if (histories.length < limit) return { versions, rest: undefined };
+    const lastKey = latestOf(histories[limit - 1]!).key;
     return {
       versions,
       rest: descending ? { start, end: lastKey } : { start: `${lastKey}\0`, end },
@@ -68,15 +70,28 @@ export class KeyIndex {
   prune(key: Key, revision: number): void {
     const history = this.#tree.get(key);
     if (history === undefined) return;
-    const garbage = partitionPoint(history, (version) => version.garbageAt <= revision);
-    if (garbage === history.length) this.#tree.delete(key);
-    else history.splice(0, garbage);
+    const latest = latestOf(history);
+    if (latest.garbageAt <= revision) return this.#tree.delete(key);
+    if (!Array.isArray(history)) return;
+    history.splice(
+      0,
+      partitionPoint(history, (version) => version.garbageAt <= revision),
+    );
+    if (history.length === 1) this.#tree.set(key, latest, !latest.isDeletion);
   }
 }
 
+function extended(history: History | undefined, version: Version): History {
+  if (history === undefined) return version;
+  if (!Array.isArray(history)) return [history, version];
+  history.push(version);
+  return history;
+}
+
 function liveAt(history: History, revision: number): Version | undefined {
-  let version = history[history.length - 1];
-  if (version !== undefined && version.modRevision > revision) {
+  let version: Version | undefined = latestOf(history);
+  if (version.modRevision > revision) {
+    if (!Array.isArray(history)) return undefined;
     version = history[partitionPoint(history, (each) => each.modRevision <= revision) - 1];
   }
   return version?.isDeletion === false ? version : undefined;

@@ -68,6 +68,9 @@ const responseHeaders = { ":status": 200, "content-type": "application/grpc" };
 const responseOptions = { waitForTrailers: true, sendDate: false };
 const okTrailers = { "grpc-status": "0" };
 
+/** A longer message is cheaper to write beside its prefix than to copy behind it. */
+export const MAX_COPIED_BYTES = 16 * 1024;
+
 function ignore(): void {}
 
 function sendOk(this: ServerHttp2Stream): void {
@@ -157,6 +160,9 @@ export class BareCall extends BaseServerInterceptingCall {
     const parts = this as unknown as PrivateCall;
     if (parts.checkCancelled()) return;
     this.sendMetadata();
-    parts.stream.on("wantTrailers", sendOk).end(parts.serializeMessage(message));
+    const stream = parts.stream.on("wantTrailers", sendOk);
+    if (message.length < MAX_COPIED_BYTES) return void stream.end(parts.serializeMessage(message));
+    this.sendParts([message], ignore);
+    stream.end();
   }
 }

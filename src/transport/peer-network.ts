@@ -4,6 +4,7 @@
 // `onClosed`, frames therefore arrive in order and without gaps.
 import type { Socket } from "node:net";
 import { streamed } from "../api/service.ts";
+import { joined, sizeOfAll } from "../base/bytes.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { PeerError } from "../member/peer-network.ts";
 import type { PeerAddress, PeerHost, PeerNetwork } from "../member/peer-network.ts";
@@ -11,6 +12,7 @@ import type { MemberId } from "../raft/types.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { Calls } from "./calls.ts";
 import type { RunningServer } from "./client-server.ts";
+import { MAX_COPIED_BYTES } from "./grpc-internals.ts";
 import type { BareCall } from "./grpc-internals.ts";
 import { GrpcServer } from "./grpc-server.ts";
 import type { GrpcConnection, Keepalive } from "./grpc-server.ts";
@@ -184,7 +186,10 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     const { maxUnsentBytes, handshakeTimeoutMs } = this.#options;
     const link = new Link(
       {
-        write: (message, onSent) => call.sendMessage(message, onSent),
+        write: (parts, onSent) =>
+          sizeOfAll(parts) < MAX_COPIED_BYTES
+            ? call.sendMessage(joined(parts), onSent)
+            : call.sendParts(parts, onSent),
         cut: () => connection.session.destroy(),
       },
       maxUnsentBytes,

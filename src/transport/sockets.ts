@@ -35,7 +35,9 @@ export function neverBlocking(socket: Socket, maxUnsentBytes: number): Duplex {
   const wrapper = new Duplex({
     read: () => socket.resume(),
     writev(chunks, done) {
-      socket.write(Buffer.concat(chunks.map(({ chunk }) => chunk as Buffer)));
+      socket.cork();
+      for (const { chunk } of chunks) socket.write(chunk as Buffer);
+      socket.uncork();
       done(socket.writableLength > maxUnsentBytes ? new Error("the peer does not read") : null);
     },
     final: (done) => socket.end(done),

@@ -60,6 +60,7 @@ test("an epoch lasts its full length from when the leader saw it begin, and need
   expect(schedule.takeEndedEpoch(EPOCH_MS)).toBeUndefined();
   rig.grant(1n, 60);
   expect(schedule.takeEndedEpoch(EPOCH_MS)).toBe(0);
+  rig.nowMs = EPOCH_MS + 700;
   rig.endEpoch();
   expect(schedule.takeEndedEpoch(EPOCH_MS + 700)).toBeUndefined();
   expect(schedule.takeEndedEpoch(2 * EPOCH_MS + 699)).toBeUndefined();

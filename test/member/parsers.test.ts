@@ -78,12 +78,15 @@ const MESSAGES: PeerMessage[] = [
   { kind: "digest", index: 3, digest: 4 },
 ];
 
+const framesOf = (messages: PeerMessage[]) =>
+  Array.from(encodeFrames(messages), (frame) => Buffer.from(frame));
+
 test("a frame is refused, or all of it can be used and passed on", () =>
   fuzz(
-    MESSAGES.map((message) => Buffer.concat(encodeFrames([message]))),
+    MESSAGES.map((message) => framesOf([message])[0]!),
     decodeFrame,
     (messages) => {
-      expect(encodeFrames(messages).flatMap(decodeFrame)).toHaveLength(messages.length);
+      expect(framesOf(messages).flatMap(decodeFrame)).toHaveLength(messages.length);
       for (const message of messages) {
         if (message.kind === "propose") decodeBatch(message.data);
         if (message.kind !== "append") continue;
@@ -95,7 +98,7 @@ test("a frame is refused, or all of it can be used and passed on", () =>
 test("a proposed batch is refused, or it can be applied under the ID that it came with", () =>
   fuzz(
     [data],
-    (bytes) => decodeFrame(encodeFrames([{ ...propose, data: bytes }])[0]!) && bytes,
+    (bytes) => decodeFrame(framesOf([{ ...propose, data: bytes }])[0]!) && bytes,
     (bytes) => expect(decodeBatch(bytes)).toMatchObject(id),
   ));
 

@@ -4,8 +4,8 @@ import type { AuthStore } from "../../auth/auth-store.ts";
 import { accountOf, checkRoleExists } from "../../auth/changes.ts";
 import type { AuthChange } from "../../auth/changes.ts";
 import { Passwords, isBcryptHash } from "../../auth/passwords.ts";
-import { ownCopy } from "../../base/bytes.ts";
-import { CommandKind, viewPackr } from "../../member/entries.ts";
+import { packToKeep } from "../../base/packing.ts";
+import { CommandKind } from "../../member/entries.ts";
 import { Code, EtcdError, etcdError, isEtcdError } from "../../wire/errors.ts";
 import type { ResponseHeaderFields } from "../../wire/header.ts";
 import { toKey } from "../../wire/keys.ts";
@@ -33,7 +33,7 @@ export function authHandlers(context: ApiContext, tokens: Tokens, bcryptCost: nu
     member.look("linearizable", ({ auth }) => ({ header: header(), ...view(auth) }));
 
   const change = async (call: Call, asked: AuthChange): Promise<Headed> => {
-    const request = ownCopy(viewPackr.pack(asked));
+    const request = packToKeep(asked);
     if (request.length > maxRequestBytes) throw etcdError("requestTooLarge");
     await member.propose(CommandKind.ChangeAuth, request, call.caller);
     return { header: header() };

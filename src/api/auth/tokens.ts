@@ -3,9 +3,9 @@ import { createHash, randomBytes } from "node:crypto";
 import type { AuthStore } from "../../auth/auth-store.ts";
 import type { Login } from "../../auth/caller.ts";
 import type { Jwt } from "../../auth/jwt.ts";
-import { ownCopy } from "../../base/bytes.ts";
+import { packToKeep } from "../../base/packing.ts";
 import type { SessionRequest } from "../../member/auth-commands.ts";
-import { CommandKind, viewPackr } from "../../member/entries.ts";
+import { CommandKind } from "../../member/entries.ts";
 import type { Member } from "../../member/member.ts";
 import { etcdError } from "../../wire/errors.ts";
 
@@ -42,7 +42,7 @@ export function simpleTokens(member: Member, ttlMs: number): Tokens {
     async issue(login) {
       const token = randomBytes(TOKEN_BYTES).toString("base64url");
       const request: SessionRequest = [digestOf(token), ttlMs];
-      await member.propose(CommandKind.OpenSession, ownCopy(viewPackr.pack(request)), login);
+      await member.propose(CommandKind.OpenSession, packToKeep(request), login);
       return token;
     },
     async verify(token) {

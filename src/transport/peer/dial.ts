@@ -1,6 +1,7 @@
 // The dialling end of a call to a peer. Each call has a connection of its own, and tries only once.
 import type { Socket } from "node:net";
 import { Channel, Metadata } from "@grpc/grpc-js";
+import { joined } from "../../base/bytes.ts";
 import { PLAIN_CHANNEL, SocketCredentials, dialFailure } from "../../base/dialling.ts";
 import { PeerError } from "../../member/peer-network.ts";
 import { Code } from "../../wire/errors.ts";
@@ -78,7 +79,7 @@ export function dial(
   if (path === fetchPath) call.halfClose();
   return {
     read: () => call.startRead(),
-    write: (message, callback) => call.sendMessageWithContext({ callback }, message),
+    write: (parts, callback) => call.sendMessageWithContext({ callback }, joined(parts)),
     cut() {
       isCut = true;
       call.cancelWithStatus(Code.Canceled as number, "closed by this member");

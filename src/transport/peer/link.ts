@@ -1,11 +1,12 @@
 // One open stream between two members. It is the same at the end that dialled and at the other.
 import { PeerError } from "../../member/peer-network.ts";
 import { crash } from "../crash.ts";
-import { batchBytes, decodeFrames, encodeFrames, frameOverheadBytes } from "./protocol.ts";
+import { batchBytes, decodeFrames, encodeFrames } from "./protocol.ts";
 
 /** A gRPC stream that has its connection to itself. */
 export interface Pipe {
-  write(message: Buffer, onSent: () => void): void;
+  /** Sends the parts as one message. */
+  write(parts: readonly Buffer[], onSent: () => void): void;
   /** Closes the connection at once, whatever is unsent. */
   cut(): void;
 }
@@ -32,8 +33,10 @@ export class Link {
 
   send(frame: Buffer): void {
     if (this.#closed || this.#unsentBytes > this.#maxUnsentBytes) return;
-    this.#unsent.push(frame);
-    this.#unsentBytes += frame.length + frameOverheadBytes;
+    // Encoded messages that are joined read as one, with all their frames.
+    const part = encodeFrames([frame]);
+    this.#unsent.push(part);
+    this.#unsentBytes += part.length;
     if (this.#unsentBytes > this.#maxUnsentBytes) {
       // Later, because the member does not expect to hear of it in the middle of a send.
       process.nextTick(() => this.close("the peer fell too far behind"));
@@ -64,14 +67,14 @@ export class Link {
   readonly #flush = (): void => {
     let count = 0;
     let bytes = 0;
-    for (const frame of this.#unsent) {
+    for (const part of this.#unsent) {
       count++;
-      bytes += frame.length + frameOverheadBytes;
+      bytes += part.length;
       if (bytes >= batchBytes) break;
     }
     this.#writing = count > 0 && this.#unsentBytes <= this.#maxUnsentBytes;
     if (!this.#writing) return;
     this.#unsentBytes -= bytes;
-    this.#pipe.write(encodeFrames(this.#unsent.splice(0, count)), this.#flush);
+    this.#pipe.write(this.#unsent.splice(0, count), this.#flush);
   };
 }

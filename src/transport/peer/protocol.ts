@@ -12,7 +12,7 @@ export const windowBytes = 8 * 1024 * 1024;
 /** A message takes no more frames once it holds this much. */
 export const batchBytes = 256 * 1024;
 /** A frame's tag and length. */
-export const frameOverheadBytes = 6;
+const frameOverheadBytes = 6;
 
 export function maxMessageBytes(maxFrameBytes: number): number {
   return batchBytes + maxFrameBytes + frameOverheadBytes;

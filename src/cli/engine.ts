@@ -1,0 +1,25 @@
+// Settings of V8 that suit a server. They change how fast it runs and nothing else.
+import { getHeapStatistics, setFlagsFromString } from "node:v8";
+import { MiB } from "../base/bytes.ts";
+
+const ROOM_BYTES = 96 * MiB;
+const [LEAST_PERCENT, MOST_PERCENT] = [25, 400];
+const CHECK_MS = 1000;
+
+export function tuneEngine(): void {
+  // Node 20 has no middle tier, so one request at a time stays in slow code for many seconds.
+  if (process.versions.v8.startsWith("11.")) setFlagsFromString("--interrupt-budget=16000");
+  paceCollections();
+  setInterval(paceCollections, CHECK_MS).unref();
+}
+
+/**
+ * A full collection starts when the heap and its buffers have grown by a share of the heap. With
+ * V8's own share, a small heap that passes on large values collects all the time, and a large
+ * index may first grow to several times its size. So the share follows the heap's size.
+ */
+function paceCollections(): void {
+  const percent = Math.round((100 * ROOM_BYTES) / getHeapStatistics().used_heap_size);
+  const bounded = Math.min(Math.max(percent, LEAST_PERCENT), MOST_PERCENT);
+  setFlagsFromString(`--heap-growing-percent=${bounded}`);
+}
