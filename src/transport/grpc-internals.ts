@@ -22,11 +22,18 @@ interface PrivateServer {
 interface PrivateCall {
   readonly stream: ServerHttp2Stream;
   readonly decoder: {
+    /** 0 between messages. */
+    readonly readState: number;
     readonly readMessageSize: number;
     readonly readMessageRemaining: number;
     readPartialMessage: Buffer[];
   };
+  readonly listener: { onReceiveMessage(message: Buffer): void } | null;
+  readonly readQueue: readonly unknown[];
+  readonly maxReceiveMessageSize: number;
+  isReadPending: boolean;
   metadataSent: boolean;
+  handleDataFrame(chunk: Buffer): void;
   checkCancelled(): boolean;
   serializeMessage(message: Buffer): Buffer;
 }
@@ -75,6 +82,22 @@ function ignore(): void {}
 
 function sendOk(this: ServerHttp2Stream): void {
   this.sendTrailers(okTrailers);
+}
+
+const basePrototype = BaseServerInterceptingCall.prototype as unknown as PrivateCall;
+const PREFIX_BYTES = 5;
+
+/** Most chunks are one awaited, uncompressed message, which needs no copy, queue or promise. */
+function deliverWhole(call: PrivateCall, chunk: Buffer): boolean {
+  const isAwaited =
+    call.isReadPending && call.readQueue.length === 0 && call.decoder.readState === 0;
+  const size = chunk.length - PREFIX_BYTES;
+  const isWhole = size >= 0 && chunk[0] === 0 && chunk.readUInt32BE(1) === size;
+  if (!isAwaited || !isWhole || size > call.maxReceiveMessageSize || call.checkCancelled())
+    return false;
+  call.isReadPending = false;
+  call.listener?.onReceiveMessage(chunk.subarray(PREFIX_BYTES));
+  return true;
 }
 
 /**
@@ -127,7 +150,11 @@ export class BareCall extends BaseServerInterceptingCall {
       decoder.readPartialMessage = [];
       release();
     };
-    stream.on("data", count);
+    parts.handleDataFrame = (chunk) => {
+      if (deliverWhole(parts, chunk)) return;
+      basePrototype.handleDataFrame.call(parts, chunk);
+      count();
+    };
   }
 
   override sendMetadata(): void {
@@ -141,7 +168,7 @@ export class BareCall extends BaseServerInterceptingCall {
     const call = this as unknown as PrivateCall;
     if (call.checkCancelled()) return;
     if (!call.metadataSent) this.sendMetadata();
-    const prefix = Buffer.allocUnsafe(5);
+    const prefix = Buffer.allocUnsafe(PREFIX_BYTES);
     prefix.writeUInt32BE(sizeOfAll(parts), prefix.writeUInt8(0));
     const { stream } = call;
     stream.cork();

@@ -137,7 +137,7 @@ export class GrpcServer {
     if (serve === undefined || !headers["content-type"]?.startsWith("application/grpc"))
       return false;
     const call = new BareCall(stream, headers, this.#callOptions);
-    if (this.#room.freeBytes < Infinity) call.receiveWithin(this.#room);
+    call.receiveWithin(this.#room);
     serve(call, connection);
     return true;
   }
