@@ -57,9 +57,9 @@ class LevelDatabase implements Database {
       // Otherwise a lost CURRENT file would open as an empty database.
       createIfMissing: isNew,
       writeBufferSize: 4 * MiB,
-      // Each open table is mapped into memory. This is the fewest that LevelDB allows.
+      // Each open table is mapped into memory. So they are small, and as few as LevelDB allows.
       maxOpenFiles: 74,
-      maxFileSize: 4 * MiB,
+      maxFileSize: 2 * MiB,
       // Pages have a cache of their own.
       cacheSize: MiB,
       compression: false,

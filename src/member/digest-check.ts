@@ -53,6 +53,10 @@ export class DigestCheck {
   requestRound(): () => boolean {
     const { raft, applier } = this.#host;
     const wanted = (this.#wantedIndex = applier.applied.index);
+    const { state, isBetweenEntries } = applier;
+    if (state !== undefined && isBetweenEntries) this.record(wanted, state.backend.digest, false);
+    // An earlier question may have been about the same index.
+    this.#askedIndex = undefined;
     // The question goes out within two ticks. With two voters, the asker is the only witness.
     const lastTick = this.#ticks + 2;
     return () =>

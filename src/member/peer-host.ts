@@ -69,11 +69,12 @@ async function* exportState(member: Hosted, index: number): AsyncIterable<readon
   let state: State | undefined;
   try {
     checkFit();
-    // A divergence must come to light before a copy can side with it.
-    await member.until(digests.requestRound());
-    checkFit();
     state = await member.flushed();
     yield* state.backend.export();
+    // The copy counts only once it ends well. Any divergence in it must come to light before that.
+    await member.until(digests.requestRound());
+    checkFit();
+    if (state !== applier.state) throw new PeerError("this member's state was replaced meanwhile");
   } catch (error) {
     if (!(error instanceof DamageError || error instanceof EtcdError)) throw error;
     if (error instanceof DamageError && state === applier.state) member.replica.onDamage(error);

@@ -4,9 +4,10 @@ import { Workload } from "../history/workload.ts";
 import { settle } from "./liveness.ts";
 import { fill, get, INSTALLED, join, put, scenario, timesOf } from "./scenario.ts";
 
+// Under load, a newcomer catches up only if the log is kept while its snapshot is on the way.
 scenario(
   "one member grows to five and back under load",
-  { size: 1, marginBytes: 5000 },
+  { laggardBytes: 1_000_000, size: 1, marginBytes: 5000 },
   async (cluster, first) => {
     const workload = new Workload(cluster.clients, cluster.random);
     workload.start();

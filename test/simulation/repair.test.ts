@@ -144,6 +144,25 @@ scenario(
   },
 );
 
+scenario(
+  "nor one that diverges while it is being asked for",
+  {},
+  async (cluster, leader, behind) => {
+    behind.kill();
+    await fill(cluster, leader, "right");
+    const { digests } = leader.member.replica;
+    const requestRound = digests.requestRound.bind(digests);
+    // No entry follows, so only the state itself shows the change.
+    digests.requestRound = () => (
+      cluster.checks.mayDiverge || diverge(cluster, leader),
+      requestRound()
+    );
+    behind.start();
+    await cluster.sleep(2000);
+    expect(timesOf(cluster, INSTALLED)).toBe(0);
+  },
+);
+
 scenario("with no majority, the alarm is raised", { size: 2 }, async (cluster, first, second) => {
   diverge(cluster, second);
   await put(cluster, first, "later");
