@@ -19,7 +19,8 @@ export function drawSettings(random: Random): Settings {
         pageBytes: random.pick([100, 500, 4000]),
         cacheBytes: random.pick([0, 1000, 100_000]),
         marginBytes,
-        laggardBytes: marginBytes + random.pick([0, 20_000]),
+        // With none kept while a snapshot travels, a member under load would need one after another.
+        laggardBytes: marginBytes + random.pick([50_000, 500_000]),
         flushBytes,
         maxUnwrittenBytes: flushBytes * random.pick([1, 8]),
         maxUnappliedBytes: random.pick([300, 100_000]),
