@@ -2,6 +2,7 @@ import fs from "node:fs";
 import { open, readdir, readFile, rename, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
+import { sizeOfAll } from "../base/bytes.ts";
 import { makeDirectory, syncDirectory } from "../base/directories.ts";
 
 /** The file operations that the log needs, inside one directory. */
@@ -56,17 +57,13 @@ async function openFile(path: string, flags: number): Promise<DurableFile> {
   const handle = await open(path, flags, 0o600);
   async function write(position: number, chunks: readonly Buffer[]): Promise<void> {
     const { bytesWritten } = await writev(handle.fd, chunks, position);
-    if (bytesWritten < byteLength(chunks)) {
+    if (bytesWritten < sizeOfAll(chunks)) {
       // A short write hides its cause, such as a full disk. Writing the rest brings it out.
       return write(position + bytesWritten, [Buffer.concat(chunks).subarray(bytesWritten)]);
     }
     if (!WRITES_SYNC_THEMSELVES) await handle.datasync();
   }
   return { write, close: () => handle.close() };
-}
-
-export function byteLength(chunks: readonly Buffer[]): number {
-  return chunks.reduce((sum, chunk) => sum + chunk.length, 0);
 }
 
 function emptyIfMissing(error: NodeJS.ErrnoException): string[] {

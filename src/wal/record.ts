@@ -8,6 +8,7 @@
  * finds the records that lie beyond damage.
  */
 import { crc32 } from "node:zlib";
+import { sizeOfAll } from "../base/bytes.ts";
 import {
   asCount,
   asList,
@@ -18,7 +19,6 @@ import {
   unpackConfiguration,
 } from "../raft/codec.ts";
 import type { Entry, LogWrite } from "../raft/types.ts";
-import { byteLength } from "./folder.ts";
 import { packr } from "./packing.ts";
 
 export const SALT_BYTES = 8;
@@ -37,7 +37,7 @@ export function frame(body: Buffer[], salt: Buffer, number: number, offset: numb
   const header = Buffer.allocUnsafe(HEADER_BYTES);
   header.set(salt);
   header.writeUIntLE(number, NUMBER_AT, NUMBER_BYTES);
-  header.writeUInt32LE(byteLength(body), BODY_SIZE_AT);
+  header.writeUInt32LE(sizeOfAll(body), BODY_SIZE_AT);
   header.writeUInt32LE(checksum(body), BODY_CRC_AT);
   header.writeUInt32LE(headerChecksum(header, offset), HEADER_CRC_AT);
   return [header, ...body, salt];

@@ -12,10 +12,11 @@
  *
  * Read on in record.ts, manifest.ts and recovery.ts.
  */
+import { sizeOfAll } from "../base/bytes.ts";
 import { invariant } from "../base/invariant.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Checkpoint, LogWrite, MemberId, StoredLog } from "../raft/types.ts";
-import { byteLength, type DurableFile, type Folder } from "./folder.ts";
+import { type DurableFile, type Folder } from "./folder.ts";
 import { type Identity, MANIFEST_COPIES, ManifestStore } from "./manifest.ts";
 import type { Boundary, Outline } from "./outline.ts";
 import { type Change, encodeChange, frame, FRAME_BYTES } from "./record.ts";
@@ -159,7 +160,7 @@ export class Wal {
 
   private async append(change: Change): Promise<void> {
     const body = encodeChange(change);
-    const sizeBytes = FRAME_BYTES + byteLength(body);
+    const sizeBytes = FRAME_BYTES + sizeOfAll(body);
     // With no spare ready, the active file just grows: a write never waits for background work.
     const fits = this.offset + sizeBytes <= this.active.sizeBytes;
     if (!fits && this.offset > 0 && this.spare) await this.moveTo(this.spare);
