@@ -3,6 +3,7 @@ import type { Consistency, Member } from "../member/member.ts";
 import { EtcdError, etcdError } from "../wire/errors.ts";
 import { AlarmType } from "../wire/messages.ts";
 import { CLUSTER_VERSION, ETCD_VERSION } from "./context.ts";
+import { plainText } from "./http.ts";
 import type { HttpReply, HttpRoute, HttpRoutes } from "./http.ts";
 
 /** Gives the reason for a failure, or nothing. */
@@ -62,13 +63,11 @@ async function runChecks(checks: [string, Check][], query: URLSearchParams): Pro
   const lines = await Promise.all(
     chosen.map(async ([name, check]) => {
       const failure = await check();
-      return failure === undefined ? `[+]${name} ok\n` : `[-]${name} failed: ${failure}\n`;
+      return failure === undefined ? `[+]${name} ok` : `[-]${name} failed: ${failure}`;
     }),
   );
-  const contentType = "text/plain; charset=utf-8";
-  if (lines.some((line) => line.startsWith("[-]")))
-    return { status: 503, contentType, body: lines.join("") };
-  return { status: 200, contentType, body: `${query.has("verbose") ? lines.join("") : ""}ok\n` };
+  if (lines.some((line) => line.startsWith("[-]"))) return plainText(503, ...lines);
+  return plainText(200, ...(query.has("verbose") ? lines : []), "ok");
 }
 
 function raised(member: Member): string[] {

@@ -10,3 +10,8 @@ export type HttpRoute = (query: URLSearchParams) => HttpReply | Promise<HttpRepl
 
 /** By exact path. */
 export type HttpRoutes = ReadonlyMap<string, HttpRoute>;
+
+export function plainText(status: number, ...lines: string[]): HttpReply {
+  const body = lines.map((line) => `${line}\n`).join("");
+  return { status, contentType: "text/plain; charset=utf-8", body };
+}

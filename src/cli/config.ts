@@ -5,6 +5,7 @@ import { DEFAULT_SIZES } from "../member/environment.ts";
 import type { Sizes } from "../member/environment.ts";
 import type { Keepalive } from "../transport/grpc-server.ts";
 import type { TlsOptions } from "../transport/tls/options.ts";
+import type { WebAccess } from "../transport/web-pages.ts";
 import { quote, resolve } from "./flags.ts";
 import type { Settings, Values } from "./flags.ts";
 import { duration, integer } from "./formats.ts";
@@ -41,6 +42,7 @@ export interface ServerConfig {
   readonly maxConcurrentStreams: number;
   readonly clientKeepalive: Keepalive | undefined;
   readonly gateway: boolean;
+  readonly webAccess: WebAccess;
   readonly clientTls: TlsOptions;
   readonly peerTls: TlsOptions;
   readonly extensiveMetrics: boolean;
@@ -100,6 +102,7 @@ export function serverConfig(settings: Settings): ServerConfig {
     maxConcurrentStreams: values["max-concurrent-streams"],
     clientKeepalive: clientKeepalive(values),
     gateway: values["enable-grpc-gateway"],
+    webAccess: { origins: values.cors, hosts: values["host-whitelist"] },
     clientTls: clientTls(values),
     peerTls: peerTls(values),
     extensiveMetrics: values.metrics === "extensive",

@@ -89,6 +89,24 @@ export const url: Format<string> = {
   },
 };
 
+/** Spelled as a browser sends it: in lower case, and without its scheme's default port. */
+export const origin: Format<string> = {
+  name: "origin",
+  expected: "* or of the form https://host or http://host:port",
+  parse(value) {
+    if (value === "*") return value;
+    const isOrigin = /^https?:\/\/[^/?#@*\s]+\/?$/i.test(value) && URL.canParse(value);
+    return isOrigin ? new URL(value).origin : undefined;
+  },
+};
+
+export const hostName: Format<string> = {
+  name: "host",
+  expected: "* or a name or an address, with no scheme or port",
+  parse: (value) =>
+    /^(\*|[\w.-]+|\[?([\da-f]*:){2,}[\da-f.]*\]?)$/i.test(value) ? value.toLowerCase() : undefined,
+};
+
 /** `name=value`. */
 export function named<T>(format: Format<T>): Format<[string, T]> {
   return {

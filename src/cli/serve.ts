@@ -72,6 +72,7 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
     maxConcurrentStreams: config.maxConcurrentStreams,
     keepalive: config.clientKeepalive,
     gateway: config.gateway,
+    webAccess: config.webAccess,
     isAuthEnabled: () => member.replica.applier.state?.auth.isEnabled === true,
     traffic,
   });

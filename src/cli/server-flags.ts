@@ -2,12 +2,23 @@
 // configuration file and --help. To make a refused flag work, change `refused` to `flag`, replace
 // the reason with its help, and pass its value on in config.ts.
 import { all, flag, ignored, refused } from "./flags.ts";
-import { boolean, duration, integer, listOf, named, oneOf, path, text, url } from "./formats.ts";
+import {
+  boolean,
+  duration,
+  hostName,
+  integer,
+  listOf,
+  named,
+  oneOf,
+  origin,
+  path,
+  text,
+  url,
+} from "./formats.ts";
 import { foreignFlags } from "./foreign-flags.ts";
 
 const urls = listOf(url);
 const words = listOf(text);
-const NOT_YET = "this version of quorate lacks the feature";
 const NO_AUTO_TLS = "a certificate that nobody can check keeps nobody out; name certificate files";
 
 const member = all(
@@ -134,8 +145,8 @@ const access = all(
     ),
     "auth-token-ttl": flag(integer(1), "300", "Seconds that an unused simple token lasts"),
     "bcrypt-cost": flag(integer(4, 31), "10", "Each step doubles the work of hashing a password"),
-    cors: refused(words, "*", NOT_YET),
-    "host-whitelist": refused(words, "*", NOT_YET),
+    cors: flag(listOf(origin), "", "Web pages that may call the JSON gateway (*: all)"),
+    "host-whitelist": flag(listOf(hostName), "*", "Names that HTTP without TLS may be sent to"),
   },
 );
 

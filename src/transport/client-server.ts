@@ -18,6 +18,7 @@ import type { ListenOptions } from "./listeners.ts";
 import type { Traffic } from "./metrics/traffic.ts";
 import { mendAuthority } from "./old-go-clients.ts";
 import { commonNameOf, isTls, peek } from "./sockets.ts";
+import type { WebAccess } from "./web-pages.ts";
 
 export interface ClientServerOptions extends ListenOptions {
   readonly urls: readonly URL[];
@@ -30,6 +31,7 @@ export interface ClientServerOptions extends ListenOptions {
   readonly traffic?: Traffic | undefined;
   /** The JSON gateway is on unless this is false. */
   readonly gateway?: boolean | undefined;
+  readonly webAccess?: WebAccess | undefined;
   /** While it is, the gateway refuses certificates that name a user, as etcd does. */
   readonly isAuthEnabled?: (() => boolean) | undefined;
   /** How long `close` waits for unary calls. */
@@ -96,6 +98,7 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
   const http = createHttpServer({
     routes: options.routes,
     gateway: options.gateway === false ? undefined : gateway,
+    webAccess: options.webAccess,
     handshakeTimeoutMs,
   });
 

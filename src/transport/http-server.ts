@@ -3,9 +3,12 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import { plainText } from "../api/http.ts";
 import type { HttpReply, HttpRoutes } from "../api/http.ts";
 import { crash } from "./crash.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
+import { DEFAULT_WEB_ACCESS, screen } from "./web-pages.ts";
+import type { WebAccess } from "./web-pages.ts";
 
 export type Gateway = (
   path: string,
@@ -17,6 +20,7 @@ export interface HttpServerOptions {
   readonly routes: HttpRoutes;
   /** Answers below /v3/ and /v3beta/. */
   readonly gateway: Gateway | undefined;
+  readonly webAccess?: WebAccess | undefined;
   readonly handshakeTimeoutMs?: number | undefined;
 }
 
@@ -47,6 +51,8 @@ async function route(
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
+  const verdict = screen(options.webAccess ?? DEFAULT_WEB_ACCESS, request, response);
+  if (verdict !== undefined) return reply(response, verdict);
   const [path = "", query] = (request.url ?? "").split("?", 2);
   if (options.gateway !== undefined && /^\/v3(beta)?\//.test(path)) {
     // A pipelined request would not hear of its connection closing until it is first in line.
@@ -72,10 +78,6 @@ async function awaitTurn(socket: Socket, response: ServerResponse): Promise<bool
   await once(response, "socket");
   pipelined.set(socket, pipelined.get(socket)! - 1);
   return true;
-}
-
-function plainText(status: number, line: string): HttpReply {
-  return { status, contentType: "text/plain; charset=utf-8", body: `${line}\n` };
 }
 
 function reply(response: ServerResponse, { status, contentType, body }: HttpReply): void {

@@ -4,9 +4,11 @@ import { connect } from "node:http2";
 import { status } from "@grpc/grpc-js";
 import protobuf from "protobufjs";
 import { expect, onTestFinished, test } from "vitest";
+import { MAX_UNANSWERED_RENEWALS, leaseHandlers } from "../../src/api/lease.ts";
+import { deferred } from "../../src/base/deferred.ts";
 import { codecs } from "../../src/wire/schema.ts";
 import { sharedCluster } from "../support/cluster.ts";
-import { bytes } from "../support/rpc.ts";
+import { Rpc, bytes } from "../support/rpc.ts";
 
 const cluster = sharedCluster({ size: 1, flags: ["--max-concurrent-streams=77"] });
 const get = { requestRange: { key: bytes("key") } };
@@ -51,6 +53,37 @@ test("a response of over 2 GiB is refused", async () => {
     code: status.RESOURCE_EXHAUSTED,
     details: expect.stringContaining("ask for fewer keys"),
   });
+});
+
+test("large responses that are asked for together all arrive, and small calls pass them", async () => {
+  const value = Buffer.alloc(1_000_000, "v");
+  await cluster.rpc().put("wide", value);
+  const large = txnOf(...Array(48).fill({ requestRange: { key: bytes("wide") } })).requestTxn;
+  const readers = Array.from({ length: 4 }, () => new Rpc(cluster.endpoints[0]));
+  onTestFinished(() => readers.forEach((reader) => reader.close()));
+  let arrived = 0;
+  const replies = readers.map((reader) => reader.call("Txn", large).finally(() => arrived++));
+  await cluster.rpc().put("small");
+  expect(arrived).toBeLessThan(readers.length);
+  for (const { responses } of await Promise.all(replies)) {
+    const whole = responses.filter(({ responseRange }) => responseRange.kvs[0].value.equals(value));
+    expect(whole.length).toBe(48);
+  }
+});
+
+test("a stream may have only so many unanswered renewals, and each answer makes room", async () => {
+  const [first, stuck] = [Promise.resolve(bytes("renewed")), new Promise(() => {})];
+  let proposed = 0;
+  const member = { propose: () => (proposed++ === 0 ? first : stuck) };
+  const answered = deferred();
+  const responses = { send: answered.resolve, end() {} };
+  const stream = leaseHandlers({ member }).LeaseKeepAlive.open(responses, {});
+  const request = codecs.LeaseKeepAliveRequest.encode({ ID: 1 });
+  for (let i = 0; i < MAX_UNANSWERED_RENEWALS; i++) stream.onRequest(request);
+  await answered.promise;
+  stream.onRequest(request);
+  expect(() => stream.onRequest(request)).toThrow("etcdserver: too many requests");
+  expect(proposed).toBe(MAX_UNANSWERED_RENEWALS + 1);
 });
 
 test("a client is told how many streams its connection may have", async () => {

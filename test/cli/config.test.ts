@@ -77,6 +77,8 @@ describe("flags", () => {
     ["--listen-client-urls localhost:2379", "http://host:port"],
     ["--listen-peer-urls=", "--listen-peer-urls is empty"],
     ["--feature-gates Unheard=true", "--feature-gates"],
+    ["--cors app.example", "https://host"],
+    ["--host-whitelist localhost:2379", "no scheme or port"],
     ["--wal-dir /fast", "--wal-dir is not supported"],
     ["--discovery-srv example.com", "--initial-cluster instead"],
   ])("%s is refused", (line, part) => expectOneLine(read(line), part));

@@ -81,6 +81,29 @@ test("automatic compaction runs, and the disk space comes back by itself", async
   await expect(cluster.rpc().get("k0", { revision })).rejects.toThrow("has been compacted");
 });
 
+test("SIGTERM during a Defragment stops the member cleanly, and loses nothing", async () => {
+  const cluster = await startCluster({ size: 1 });
+  const [member, rpc] = [cluster.members[0]!, cluster.rpc()];
+  const kept = randomBytes(500).toString("hex");
+  await Promise.all(Array.from({ length: 24 }, () => rpc.put("k", randomBytes(1_000_000))));
+  await rpc.call("Compact", { revision: await rpc.put("k", kept) });
+  const outcomes = Array.from({ length: 3 }, () =>
+    rpc.call("Defragment", {}).then(
+      () => "done",
+      ({ details }) => details,
+    ),
+  );
+  // Calls on one connection start in order, so the others are under way after this one.
+  await rpc.call("Status", {});
+  expect(await member.stop()).toEqual({ code: 0, signal: null });
+  for (const outcome of outcomes) expect(await outcome).toMatch(/^done$|server stopped/);
+  await member.restart();
+  expect(member.log).not.toMatch(/"level":"(warn|error)"/);
+  expect(await rpc.get("k")).toBe(kept);
+  await rpc.call("Defragment", {});
+  await expect.poll(() => stateBytes(member)).toBeLessThan(1_000_000);
+});
+
 test("a full disk stops the member with one line, and loses no acknowledged write", async () => {
   // Past this size, in blocks, a write to a file fails as on a full disk.
   const limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 4096; exec "$@"', "sh", ...QUORATE];

@@ -67,6 +67,11 @@ describe("the client port", () => {
     expect(log).toEqual([]);
   });
 
+  test("serves any host name, whatever is listed for plain text", async () => {
+    const { url } = await startSecure(server, { webAccess: { origins: [], hosts: ["other"] } });
+    expect((await postStatus(url)).status).toBe(200);
+  });
+
   test("names the caller only over gRPC, and only with client-cert-auth", async () => {
     const { url } = await startSecure(mutual);
     expect(await secureClient(url, alice).whoAmI()).toBe("alice");

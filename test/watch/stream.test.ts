@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { MAX_STREAM_WATCHERS, MAX_WAITING_BYTES, WatchStream } from "../../src/watch/stream.ts";
-import { MAX_WATCHED_KEY_BYTES } from "../../src/watch/watchable-store.ts";
+import { MAX_WATCHED_KEY_BYTES, MAX_WATCHERS } from "../../src/watch/watchable-store.ts";
 import { etcdError } from "../../src/wire/errors.ts";
 import { FilterType } from "../../src/wire/messages.ts";
 import { codecs } from "../../src/wire/schema.ts";
@@ -116,6 +116,23 @@ describe("creating and cancelling", () => {
     for (let i = 0; i <= MAX_STREAM_WATCHERS; i++) stream.onRequest(request);
     expect(rig.watchable.watchers).toBe(MAX_STREAM_WATCHERS);
     expect(told(codecs.WatchResponse.decode(Buffer.concat(last)))).toContain("too many watchers");
+  });
+
+  test("a member takes only so many watchers on all its streams, until one goes", () => {
+    const { rig, client, heard } = start();
+    // Watchers inside the server count too, and are the cheapest to make.
+    const range = { start: "b", end: undefined };
+    const deaf = { onChange() {}, onCompacted() {} };
+    for (let i = 1; i < MAX_WATCHERS; i++) rig.watchable.subscribe(range, 2, deaf);
+    const other = rig.connect();
+    other.create({ key });
+    client.create({ key });
+    other.request({ cancelRequest: { watchId: 0 } });
+    client.create({ key });
+    expect(heard()).toEqual([
+      expect.stringMatching(/^-1: created canceled etcdserver: too many watchers on this server/),
+      "0: created (1)",
+    ]);
   });
 
   test("an objection refuses one watch, and on review ends those that it now covers", () => {
