@@ -6,11 +6,11 @@
 // password is newer than that. rules.ts says what each request needs, and permission.ts decides.
 import type { Backend } from "../backend/backend.ts";
 import type { Table } from "../backend/table.ts";
+import { KeySet } from "../wire/key-set.ts";
 import { keyBytes, rangeEnd, toKey } from "../wire/keys.ts";
 import { PermissionType } from "../wire/messages.ts";
 import type { Permission, Role, User } from "../wire/messages.ts";
 import type { Identity } from "./caller.ts";
-import { KeySet } from "./key-set.ts";
 import { Roles } from "./roles.ts";
 import type { Grant } from "./roles.ts";
 import { Sessions } from "./sessions.ts";

@@ -2,10 +2,10 @@
 // at apply every member decides alike.
 import { etcdError } from "../wire/errors.ts";
 import type { EtcdError } from "../wire/errors.ts";
+import type { KeySet } from "../wire/key-set.ts";
 import type { Key, KeyRange } from "../wire/keys.ts";
 import type { AuthStore, Rights } from "./auth-store.ts";
 import type { Caller } from "./caller.ts";
-import type { KeySet } from "./key-set.ts";
 import type { May, Rule } from "./rules.ts";
 
 export interface LeasedKeys {

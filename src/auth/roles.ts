@@ -1,8 +1,8 @@
 import type { Backend } from "../backend/backend.ts";
 import type { Table } from "../backend/table.ts";
+import { compareKeys } from "../wire/keys.ts";
 import type { Key } from "../wire/keys.ts";
 import type { PermissionType } from "../wire/messages.ts";
-import { compareText } from "./key-set.ts";
 
 /** A grant is known by its `key` and `range_end`, exactly as the client gave them. */
 export interface GrantedRange {
@@ -48,7 +48,7 @@ export class Roles {
   /** In key order. */
   grantsOf(role: string): Grant[] {
     return [...(this.#grants.get(role)?.values() ?? [])].sort(
-      (a, b) => compareText(a.key, b.key) || compareText(a.rangeEnd, b.rangeEnd),
+      (a, b) => compareKeys(a.key, b.key) || compareKeys(a.rangeEnd, b.rangeEnd),
     );
   }
 

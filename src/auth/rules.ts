@@ -1,5 +1,5 @@
 // What each method needs. A method that is missing from this table does not compile.
-import { prefixRange, toKey, toRange } from "../wire/keys.ts";
+import { keysUnder, toKey, watchedRange } from "../wire/keys.ts";
 import type { KeyRange } from "../wire/keys.ts";
 import { AlarmAction } from "../wire/messages.ts";
 import type { LeaderKey, Methods } from "../wire/messages.ts";
@@ -57,10 +57,9 @@ function judging<Name extends MethodName>(
 }
 
 const oneKey = (key: Buffer): KeyRange => ({ start: toKey(key), end: undefined });
-const queueOf = (name: Buffer): KeyRange => prefixRange(`${toKey(name)}/`);
 
 function mayQueue({ name, lease }: { name: Buffer; lease: bigint }, may: May): boolean {
-  return may.read(queueOf(name)) && may.write(queueOf(name)) && may.writeLease(lease);
+  return may.read(keysUnder(name)) && may.write(keysUnder(name)) && may.writeLease(lease);
 }
 
 /** A request without a leader key names no key, and its handler refuses it. */
@@ -76,11 +75,10 @@ export const rules: { readonly [Name in MethodName]: Rule } = {
   Txn: running(decodeTxn),
   Compact: "root",
 
-  Watch: judging("Watch", ({ createRequest }, may) => {
-    if (!createRequest) return true;
-    const { key, rangeEnd } = createRequest;
-    return may.read(toRange(key.length > 0 ? key : Buffer.of(0), rangeEnd));
-  }),
+  Watch: judging(
+    "Watch",
+    ({ createRequest }, may) => !createRequest || may.read(watchedRange(createRequest)),
+  ),
 
   LeaseGrant: "user",
   LeaseRevoke: judging("LeaseRevoke", ({ ID }, may) => may.writeLease(ID)),
@@ -93,8 +91,8 @@ export const rules: { readonly [Name in MethodName]: Rule } = {
   Campaign: judging("Campaign", mayQueue),
   Proclaim: judging("Proclaim", mayLead),
   Resign: judging("Resign", mayLead),
-  Leader: judging("Leader", ({ name }, may) => may.read(queueOf(name))),
-  Observe: judging("Observe", ({ name }, may) => may.read(queueOf(name))),
+  Leader: judging("Leader", ({ name }, may) => may.read(keysUnder(name))),
+  Observe: judging("Observe", ({ name }, may) => may.read(keysUnder(name))),
 
   MemberList: "user",
   MemberAdd: "root",

@@ -60,7 +60,7 @@ function unpackRoster({ learners, context }: Configuration): Roster {
 const hashToId = (input: string | Buffer): bigint =>
   createHash("sha1").update(input).digest().readBigUInt64BE();
 
-/** The ID that etcd would give. `salt` is the cluster token, or the time for a later member. */
+/** The ID that etcd would give. `salt` is the cluster token, or a random number for a later member. */
 export function memberIdFor(peerUrls: readonly string[], salt: string): MemberId {
   return hashToId(peerUrls.toSorted().join("") + salt);
 }

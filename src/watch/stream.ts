@@ -4,7 +4,7 @@ import type { Work } from "../base/work.ts";
 import { Code, etcdError } from "../wire/errors.ts";
 import type { EtcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
-import { toRange } from "../wire/keys.ts";
+import { watchedRange } from "../wire/keys.ts";
 import type { KeyRange } from "../wire/keys.ts";
 import type { WatchCreateRequest, WatchRequest } from "../wire/messages.ts";
 import { codecs } from "../wire/schema.ts";
@@ -30,10 +30,6 @@ export interface StreamOptions extends ProgressOptions {
   readonly send: Send;
   /** Why this client may not watch the range, if it may not. */
   readonly objectTo?: (range: KeyRange) => EtcdError | undefined;
-}
-
-export function watchedRange({ key, rangeEnd }: WatchCreateRequest): KeyRange {
-  return toRange(key.length > 0 ? key : Buffer.of(0), rangeEnd);
 }
 
 export class WatchStream implements WatcherHome {

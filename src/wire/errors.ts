@@ -38,7 +38,6 @@ const errors = {
   leaseProvided: [Code.InvalidArgument, "lease is provided"],
   tooManyOps: [Code.InvalidArgument, "too many operations in txn request"],
   duplicateKey: [Code.InvalidArgument, "duplicate key given in txn request"],
-  invalidClientApiVersion: [Code.InvalidArgument, "invalid client api version"],
   invalidSortOption: [Code.InvalidArgument, "invalid sort option"],
   compacted: [Code.OutOfRange, "mvcc: required revision has been compacted"],
   futureRevision: [Code.OutOfRange, "mvcc: required revision is a future revision"],
@@ -87,9 +86,6 @@ const errors = {
   corrupt: [Code.DataLoss, "corrupt cluster"],
   notSupportedForLearner: [Code.FailedPrecondition, "rpc not supported for learner"],
   badTransferee: [Code.FailedPrecondition, "bad leader transferee"],
-  badDowngradeFormat: [Code.InvalidArgument, "wrong downgrade target version format"],
-  badDowngradeTarget: [Code.InvalidArgument, "invalid downgrade target version"],
-  noDowngrade: [Code.FailedPrecondition, "no inflight downgrade job"],
   canceled: [Code.Canceled, "request canceled"],
   deadlineExceeded: [Code.DeadlineExceeded, "context deadline exceeded"],
 } as const;
@@ -104,6 +100,10 @@ export function etcdError(name: ErrorName): EtcdError {
 export function isEtcdError(error: unknown, name: ErrorName): boolean {
   return error instanceof EtcdError && error.message === `etcdserver: ${errors[name][1]}`;
 }
+
+/** etcd's Lock and Election services keep an error's text, and lose its code. */
+export const withoutCode = ({ message }: EtcdError): EtcdError =>
+  new EtcdError(Code.Unknown, message);
 
 /** What gRPC answers to bytes that are not the message that the method takes. */
 export function malformed(cause: unknown): EtcdError {

@@ -15,6 +15,7 @@ export const AFTER_ALL_KEYS: Key = "\u0100";
 
 export const toKey = (bytes: Buffer): Key => bytes.toString("latin1");
 export const keyBytes = (key: Key): Buffer => Buffer.from(key, "latin1");
+export const compareKeys = (a: Key, b: Key): number => (a < b ? -1 : a > b ? 1 : 0);
 
 /** Reads etcd's `range_end`: empty means one key, and a zero byte means no upper bound. */
 export function rangeEnd(wireEnd: Key): Key | undefined {
@@ -24,6 +25,11 @@ export function rangeEnd(wireEnd: Key): Key | undefined {
 
 export function toRange(key: Buffer, wireEnd: Buffer): KeyRange {
   return { start: toKey(key), end: rangeEnd(toKey(wireEnd)) };
+}
+
+/** A watch may leave its key out, which stands for the least one. */
+export function watchedRange(fields: { key: Buffer; rangeEnd: Buffer }): KeyRange {
+  return toRange(fields.key.length > 0 ? fields.key : Buffer.of(0), fields.rangeEnd);
 }
 
 /** The `key` and `range_end` fields that name this range. */
@@ -39,6 +45,9 @@ export function prefixRange(prefix: Key): KeyRange {
   const end = prefix.slice(0, last) + String.fromCharCode(prefix.charCodeAt(last) + 1);
   return { start: prefix, end };
 }
+
+/** The keys that stand in line for a lock or an election of this name. */
+export const keysUnder = (name: Buffer): KeyRange => prefixRange(`${toKey(name)}/`);
 
 /** The first key past the range. */
 export function endOf({ start, end }: KeyRange): Key {

@@ -23,8 +23,6 @@ export interface Wishes {
   readonly expired?: boolean;
 }
 
-export type Authority = Awaited<ReturnType<typeof createAuthority>>;
-
 /** Writes `NAME.crt` in `folder`, where its certificates and lists go too. */
 export async function createAuthority(folder: string, name = "ca") {
   const keys = await newKeys();

@@ -13,7 +13,7 @@ import type { Caller } from "../../auth/caller.ts";
 import { authorize, objection } from "../../auth/permission.ts";
 import { rules } from "../../auth/rules.ts";
 import type { Member } from "../../member/member.ts";
-import { Code, EtcdError, etcdError } from "../../wire/errors.ts";
+import { EtcdError, etcdError, withoutCode } from "../../wire/errors.ts";
 import { NO_BYTES } from "../../wire/protobuf.ts";
 import { methods } from "../../wire/schema.ts";
 import type { MethodName } from "../../wire/schema.ts";
@@ -96,10 +96,9 @@ export class Gate {
   }
 }
 
-/** etcd's Lock and Election services keep an error's text, and lose its code. */
 function refusal(name: MethodName, error: EtcdError): EtcdError {
   const keepsCode = methods[name].service.startsWith("etcdserverpb.");
-  return keepsCode ? error : new EtcdError(Code.Unknown, error.message);
+  return keepsCode ? error : withoutCode(error);
 }
 
 class KnownCall implements Call {

@@ -10,9 +10,9 @@ import type { Caller } from "../../auth/caller.ts";
 import { objection } from "../../auth/permission.ts";
 import { deferred } from "../../base/deferred.ts";
 import { requestTimeoutMs } from "../../member/environment.ts";
-import { Code, EtcdError, etcdError, isEtcdError } from "../../wire/errors.ts";
+import { Code, EtcdError, etcdError, isEtcdError, withoutCode } from "../../wire/errors.ts";
 import type { ResponseHeaderFields } from "../../wire/header.ts";
-import { keyBytes, rangeFields } from "../../wire/keys.ts";
+import { keyBytes, keysUnder, rangeFields } from "../../wire/keys.ts";
 import type { Key, KeyRange } from "../../wire/keys.ts";
 import { CompareResult, CompareTarget } from "../../wire/messages.ts";
 import type { TxnRequest } from "../../wire/messages.ts";
@@ -20,7 +20,6 @@ import { NO_BYTES } from "../../wire/protobuf.ts";
 import type { Draft } from "../../wire/schema.ts";
 import type { ApiContext } from "../context.ts";
 import type { Call } from "../service.ts";
-import { keysUnder } from "./line.ts";
 import type { LocalClient } from "./local-client.ts";
 import { WaitingRoom } from "./waiting-room.ts";
 import type { Place } from "./waiting-room.ts";
@@ -71,7 +70,7 @@ export class Contest {
     const joining = this.#join(range, key, { ...entrant, lease }, patientCall);
     const outcome = deferred<number>();
     const stopTimer = clock.after(requestTimeoutMs(member.replica.options), () =>
-      outcome.reject(new EtcdError(Code.Unknown, etcdError("timeout").message)),
+      outcome.reject(withoutCode(etcdError("timeout"))),
     );
     call.onCancel(() => outcome.reject(etcdError("canceled")));
     let isKeyGone = false;
@@ -118,7 +117,7 @@ export class Contest {
     const error = await this.#context.member.look("serializable", (state) =>
       objection(state, caller, (_, may) => may.read(range) && may.write(range), NO_BYTES),
     );
-    if (error !== undefined) throw new EtcdError(Code.Unknown, error.message);
+    if (error !== undefined) throw withoutCode(error);
   }
 
   #roomFor(range: KeyRange): WaitingRoom {

@@ -14,13 +14,12 @@ import { Code, EtcdError } from "../../wire/errors.ts";
 import { CompareResult, CompareTarget, SortOrder, SortTarget } from "../../wire/messages.ts";
 import type { LeaderKey, RangeResponse, RequestOp, TxnResponse } from "../../wire/messages.ts";
 import { NO_BYTES } from "../../wire/protobuf.ts";
-import { rangeFields } from "../../wire/keys.ts";
+import { keysUnder, rangeFields } from "../../wire/keys.ts";
 import type { Draft } from "../../wire/schema.ts";
 import type { ApiContext } from "../context.ts";
 import { decoded } from "../service.ts";
 import type { Call, Handlers } from "../service.ts";
 import { Contest } from "./contest.ts";
-import { keysUnder } from "./line.ts";
 import { localClient } from "./local-client.ts";
 import { observeHandler } from "./observe.ts";
 

@@ -6,12 +6,10 @@ import { SLICE } from "../../mvcc/store.ts";
 import type { Store } from "../../mvcc/store.ts";
 import type { Version } from "../../mvcc/version.ts";
 import { EtcdError, etcdError, isEtcdError } from "../../wire/errors.ts";
-import { prefixRange, toKey } from "../../wire/keys.ts";
+import { compareKeys } from "../../wire/keys.ts";
 import type { Key, KeyRange } from "../../wire/keys.ts";
 import { SortTarget } from "../../wire/messages.ts";
 import { plainRange } from "../../wire/operations.ts";
-
-export const keysUnder = (name: Buffer): KeyRange => prefixRange(`${toKey(name)}/`);
 
 export interface LineListener {
   /** The line is at a new revision, which `store` can read. At first, no keys are named. */
@@ -94,7 +92,7 @@ export class Line {
   // Only whole revisions count: one that deletes the first two keys gives the second no turn.
   #advance(revision: number): void {
     // Keys that were created together stand in key order, as they do when the line is loaded.
-    const changes = this.#changes.sort((a, b) => (a.key < b.key ? -1 : a.key > b.key ? 1 : 0));
+    const changes = this.#changes.sort((a, b) => compareKeys(a.key, b.key));
     this.#changes = [];
     for (const change of changes) this.#apply(change);
     this.revision = revision;

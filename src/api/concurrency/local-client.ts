@@ -1,5 +1,5 @@
 import { invariant } from "../../base/invariant.ts";
-import { Code, EtcdError } from "../../wire/errors.ts";
+import { EtcdError, withoutCode } from "../../wire/errors.ts";
 import type { Methods } from "../../wire/messages.ts";
 import { methods } from "../../wire/schema.ts";
 import type { Draft, MethodName } from "../../wire/schema.ts";
@@ -20,8 +20,7 @@ export function localClient(handlers: Handlers): LocalClient {
     try {
       return method.response.decode(await handler.answer(method.request.encode(request), call));
     } catch (error) {
-      // etcd's Lock and Election services keep an error's text, and lose its code.
-      throw error instanceof EtcdError ? new EtcdError(Code.Unknown, error.message) : error;
+      throw error instanceof EtcdError ? withoutCode(error) : error;
     }
   };
 }

@@ -1,12 +1,12 @@
 import type { Member } from "../../member/member.ts";
 import type { Store } from "../../mvcc/store.ts";
 import { EtcdError } from "../../wire/errors.ts";
-import { rangeFields } from "../../wire/keys.ts";
+import { keysUnder, rangeFields } from "../../wire/keys.ts";
 import type { KeyRange } from "../../wire/keys.ts";
 import { nestedSize } from "../../wire/protobuf.ts";
 import { codecs } from "../../wire/schema.ts";
 import type { Call, Conversation, Responses, StreamHandler } from "../service.ts";
-import { Line, keysUnder } from "./line.ts";
+import { Line } from "./line.ts";
 import type { LineListener } from "./line.ts";
 import type { LocalClient } from "./local-client.ts";
 

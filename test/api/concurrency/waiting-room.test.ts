@@ -1,6 +1,7 @@
 import { expect, test, vi } from "vitest";
-import { Line, keysUnder } from "../../../src/api/concurrency/line.ts";
+import { Line } from "../../../src/api/concurrency/line.ts";
 import { WaitingRoom } from "../../../src/api/concurrency/waiting-room.ts";
+import { keysUnder } from "../../../src/wire/keys.ts";
 import { bytes, numbered } from "../../mvcc/rig.ts";
 import { LineRig } from "./rig.ts";
 
