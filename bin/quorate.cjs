@@ -3,4 +3,4 @@
 // one. The pool starts while ES modules load, so only a CommonJS entry can still size it.
 process.env.UV_THREADPOOL_SIZE ??= "8";
 
-void import("../dist/src/cli/main.js");
+require("./bundle.cjs").run();

@@ -1,10 +1,9 @@
-// Writes src/wire/messages.ts from proto/. proto-loader's own generator types every 64-bit
-// field as Long, whatever the loader is told to return.
+// Writes two files from proto/. messages.ts has the types: proto-loader's own generator types every
+// 64-bit field as Long, whatever the loader is told to return. packages.ts has the parsed files.
 import { readdirSync, writeFileSync } from "node:fs";
 import { format, resolveConfig } from "prettier";
 import protobuf from "protobufjs";
 
-const target = "src/wire/messages.ts";
 const scalars: Record<string, string> = {
   bool: "boolean",
   bytes: "Buffer",
@@ -51,13 +50,20 @@ const root = protobuf.loadSync(files.sort().map((file) => `proto/${file}`));
 const all = descendants(root.resolveAll() as protobuf.Root);
 const types = all.filter((item) => item instanceof protobuf.Type);
 const services = all.filter((item) => item instanceof protobuf.Service);
-const source = [
-  "// Generated from proto/ by `npm run generate`. Do not edit.",
+await write("src/wire/messages.ts", [
   ...all.filter((item) => item instanceof protobuf.Enum).map(declareEnum),
   ...types.map(declareMessage),
   `export interface Messages {\n${types.map(({ name }) => `${name}: ${name};`).join("\n")}\n}`,
   `export interface Methods {\n${services
     .flatMap((service) => service.methodsArray.map(declareMethod))
     .join("\n")}\n}`,
-].join("\n\n");
-writeFileSync(target, await format(source, { ...(await resolveConfig(target)), filepath: target }));
+]);
+await write("src/wire/packages.ts", [
+  `export const packages: object = ${JSON.stringify(root.toJSON().nested)};`,
+]);
+
+async function write(filepath: string, parts: readonly string[]): Promise<void> {
+  const source = ["// Generated from proto/ by `npm run generate`. Do not edit.", ...parts];
+  const options = { ...(await resolveConfig(filepath)), filepath };
+  writeFileSync(filepath, await format(source.join("\n\n"), options));
+}

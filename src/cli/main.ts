@@ -2,14 +2,24 @@
 import { exitWith } from "./lifetime.ts";
 
 process.on("uncaughtException", exitWith).on("unhandledRejection", exitWith);
+main(process.argv.slice(2)).catch(exitWith);
 
-const args = process.argv.slice(2);
-const namesCommand = args[0]?.startsWith("-") === false;
+async function main(args: readonly string[]): Promise<void> {
+  if (asksForHelp(args)) {
+    const { printHelp } = await import("./help.ts");
+    await printHelp(args);
+  } else if (args[0]?.startsWith("-") === false) {
+    const { runCommand } = await import("./commands.ts");
+    await runCommand(args);
+  } else {
+    const { runMember } = await import("./run-member.ts");
+    await runMember(args);
+  }
+}
 
-if (namesCommand || args.some((arg) => /^--?(h|help|version)$/.test(arg))) {
-  const { runCommand } = await import("./commands.ts");
-  await runCommand(args);
-} else {
-  const { runMember } = await import("./run-member.ts");
-  await runMember(args);
+/** With a flag, or as in `quorate snapshot help`. After `--`, all words are operands. */
+function asksForHelp(args: readonly string[]): boolean {
+  const words = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  if (words.some((word) => /^--?(h|help|version)$/.test(word))) return true;
+  return words.at(-1) === "help" && !words.some((word) => word.startsWith("-"));
 }

@@ -7,11 +7,12 @@ import { gatherSettings } from "./server-settings.ts";
 export async function runMember(args: readonly string[]): Promise<never> {
   const { settings, notices } = await gatherSettings(args, process.env);
   const config = serverConfig(settings);
-  tuneEngine();
   const logger = openLogger(config.logLevel, config.logOutputs);
   for (const { level, setting, message } of notices) logger[level]({ setting }, message);
   return runUntilSignal(async () => {
     const { serve } = await import("./serve.ts");
+    // Not sooner: once V8's flags change, Node's own modules load without their bytecode.
+    tuneEngine();
     return serve(config, logger);
   }, logger);
 }

@@ -1,13 +1,12 @@
 // Codecs for every message in proto/, and the one table of methods. Reads, writes and events are
 // too frequent for these general codecs: see operations.ts and protobuf.ts.
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
-import { loadSync } from "@grpc/proto-loader";
-import type { MessageTypeDefinition } from "@grpc/proto-loader";
+import { fromJSON } from "@grpc/proto-loader";
+import type { MessageTypeDefinition, PackageDefinition } from "@grpc/proto-loader";
+import type { INamespace, IService } from "protobufjs";
 import { invariant } from "../base/invariant.ts";
-import { packageRoot } from "../base/package-root.ts";
 import { malformed } from "./errors.ts";
 import type { Messages, Methods } from "./messages.ts";
+import { packages } from "./packages.ts";
 
 export type MessageName = keyof Messages;
 export type MethodName = keyof Methods;
@@ -42,18 +41,23 @@ export interface Method<Name extends MethodName = MethodName> {
 
 type LoadedMessage = MessageTypeDefinition<object, object>;
 
-const protoFolder = join(packageRoot, "proto");
-const definitions = loadSync(
-  readdirSync(protoFolder).filter((file) => file.endsWith(".proto")),
-  { includeDirs: [protoFolder], longs: BigInt, defaults: true },
-);
+const nested = packages as Record<string, INamespace>;
+let loaded: PackageDefinition | undefined;
 
-function codecFor({ serialize, deserialize }: LoadedMessage): Codec<object> {
+/** The loader would be a fifth of a member's start, so it runs when a codec is first used. */
+function load(fullName: string): LoadedMessage {
+  loaded ??= fromJSON({ nested }, { longs: BigInt, defaults: true });
+  return loaded[fullName] as LoadedMessage;
+}
+
+function codecFor(fullName: string): Codec<object> {
+  let type: LoadedMessage | undefined;
   return {
-    encode: serialize,
+    encode: (message) => (type ??= load(fullName)).serialize(message),
     decode(bytes) {
+      type ??= load(fullName);
       try {
-        return deserialize(bytes);
+        return type.deserialize(bytes);
       } catch (error) {
         throw malformed(error);
       }
@@ -62,31 +66,31 @@ function codecFor({ serialize, deserialize }: LoadedMessage): Codec<object> {
 }
 
 const codecsByName: Record<string, Codec<object>> = {};
-const methodsByName: Record<string, unknown> = {};
-for (const [fullName, definition] of Object.entries(definitions)) {
-  if ("serialize" in definition) {
-    codecsByName[fullName.slice(fullName.indexOf(".") + 1)] = codecFor(definition as LoadedMessage);
-  } else if (!("format" in definition)) {
-    for (const [name, method] of Object.entries(definition)) {
-      invariant(!(name in methodsByName), "method names are unique across services");
-      const { path, requestStream, responseStream } = method;
-      const request = codecFor(method.requestType);
-      const response = codecFor(method.responseType);
-      const service = fullName;
-      methodsByName[name] = {
-        name,
-        service,
-        path,
-        requestStream,
-        responseStream,
-        request,
-        response,
-      };
-    }
+const services = new Map<string, IService>();
+for (const [scope, { nested: definitions = {} }] of Object.entries(nested)) {
+  for (const [name, definition] of Object.entries(definitions)) {
+    if ("fields" in definition) codecsByName[name] = codecFor(`${scope}.${name}`);
+    else if ("methods" in definition) services.set(`${scope}.${name}`, definition);
   }
 }
 
-// messages.ts is generated from the files that were just loaded.
+const methodsByName: Record<string, unknown> = {};
+for (const [service, definition] of services) {
+  for (const [name, method] of Object.entries(definition.methods)) {
+    invariant(!(name in methodsByName), "method names are unique across services");
+    methodsByName[name] = {
+      name,
+      service,
+      path: `/${service}/${name}`,
+      requestStream: method.requestStream === true,
+      responseStream: method.responseStream === true,
+      request: codecsByName[method.requestType],
+      response: codecsByName[method.responseType],
+    };
+  }
+}
+
+// messages.ts and packages.ts are generated from the same files.
 export const codecs = codecsByName as unknown as {
   readonly [Name in MessageName]: Codec<Messages[Name]>;
 };

@@ -46,10 +46,19 @@ describe.each(Object.entries(sources))(`on Node ${process.version}, from %s`, (n
   test("the package holds only what it needs", () => {
     const files = readdirSync(join(project, "node_modules/quorate"), { recursive: true });
     const needed =
-      /^(package\.json|bin\/.*|proto\/.*|dist\/.*\.js|dist\/src\/(base|client|wire)\/.*)$/;
+      /^(package\.json|bin\/.*|proto\/.*|dist\/quorate\..*|dist\/src\/(base|client|wire)\/.*)$/;
     const others = files.filter((file) => file.includes(".") && !needed.test(file));
     expect(others.filter((file) => !file.startsWith("node_modules/"))).toEqual(["README.md"]);
     expect(files).toContain("LICENSE");
+    expect(files).toContain("dist/quorate.cjs.licences.txt");
+  });
+
+  test("V8 accepts the executable's bytecode", async () => {
+    const script = `
+      const { filename, bytecodePath, compile } = require("./node_modules/quorate/bin/bundle.cjs");
+      const source = fs.readFileSync(filename);
+      String(compile(source, fs.readFileSync(bytecodePath(source))).cachedDataRejected)`;
+    expect(await succeed(["node", "--print", script], project)).toBe("false\n");
   });
 
   test("a strict TypeScript program uses the client on `quorate cluster`", async () => {
