@@ -8,7 +8,7 @@ import type { Checkpoint } from "../raft/types.ts";
 import type { Database, Pair } from "./database.ts";
 import { Pages } from "./pages.ts";
 import type { Page, PageOptions } from "./pages.ts";
-import { Audit, PAGE, ROW, RecordBatch, checksumOf } from "./records.ts";
+import { Audit, CONDEMNED_KEY, PAGE, ROW, RecordBatch, checksumOf } from "./records.ts";
 import type { Summary } from "./records.ts";
 import { Table } from "./table.ts";
 
@@ -93,6 +93,13 @@ export class Backend {
     this.#summary = await batch.commit(applied, this.digest);
     this.pages.written();
     this.#isFlushing = false;
+  }
+
+  /** Makes every later `load` fail with this reason. Nothing else may write from now on. */
+  condemn(reason: string): Promise<void> {
+    const batch = this.#database.batch();
+    batch.put(CONDEMNED_KEY, Buffer.from(reason));
+    return batch.commit();
   }
 
   /** Every record as of the last flush. It throws rather than finish a damaged copy. */

@@ -16,6 +16,8 @@ export const STATE_FORMAT = 1;
 export const PAGE = 1;
 export const ROW = 2;
 const SUMMARY_KEY = Buffer.of(3);
+/** Present if the state is wrong in a way that no checksum shows. It holds the reason. */
+export const CONDEMNED_KEY: Buffer = Buffer.of(4);
 
 const CHECKSUM_BYTES = 4;
 
@@ -53,6 +55,7 @@ export class Audit {
   #summary: Summary | undefined;
 
   check(pair: Pair): Buffer {
+    if (pair[0].equals(CONDEMNED_KEY)) throw new DamageError(pair[1].toString());
     const content = contentOf(pair);
     if (pair[0].equals(SUMMARY_KEY)) this.#summary = unpackSummary(content);
     else this.#checksums ^= checksumOf(pair[1]);

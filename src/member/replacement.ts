@@ -75,7 +75,8 @@ export class Replacement {
 
   repair(error: DamageError, suspects: readonly MemberId[] = []): void {
     const { raft, applier, environment } = this.#host;
-    this.#release();
+    // Only peers can tell that a state differs from theirs, so a restart would serve it again.
+    this.#release(suspects.length > 0 ? error.message : undefined);
     const index = Math.max(applier.applied.index, raft.commitIndex);
     this.#damage = { index, suspects, attempts: 0, retryAtMs: 0 };
     if (toRoster(raft.configuration).seats.length > 1) {
@@ -187,11 +188,15 @@ export class Replacement {
     }
   }
 
-  #release(): void {
+  #release(condemnation?: string): void {
     const { applier, watchable } = this.#host;
     const { state } = applier;
     if (state === undefined) return;
     watchable.detach();
-    this.#released = applier.release().then(() => state.backend.close());
+    this.#released = applier.release().then(async () => {
+      if (condemnation !== undefined) await state.backend.condemn(condemnation);
+      await state.backend.close();
+    });
+    this.#released.catch((error: unknown) => this.#host.fail(error));
   }
 }

@@ -37,7 +37,10 @@ export class Operator {
     const [alarm] = stateOf(cluster.leader)?.alarms.list() ?? [];
     if (!alarm) return;
     const wrong = cluster.voters.filter((it) => stateOf(it)?.backend.table("stray").get("row"));
-    const stopped = wrong.length * 2 < cluster.voters.length ? wrong : [];
+    // A wrong state may have been copied. Only a minority can stop, and a laggard has no say.
+    const appliedBy = (machine: Machine) => machine.member.replica.applier.applied.index;
+    const spare = (cluster.voters.length - 1) >> 1;
+    const stopped = wrong.sort((a, b) => appliedBy(b) - appliedBy(a)).slice(0, spare);
     for (const machine of stopped) machine.kill();
     if (stopped.length > 0) await cluster.sleep(5000);
     const request = { ...alarm, action: AlarmAction.DEACTIVATE };

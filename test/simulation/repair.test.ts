@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { PeerError } from "../../src/member/peer-network.ts";
 import { AlarmAction, AlarmType } from "../../src/wire/messages.ts";
 import { checkHistory } from "../history/check.ts";
 import { ALL_KEYS } from "../history/history.ts";
@@ -104,6 +105,26 @@ for (const [position, who] of ["leader", "follower"].entries()) {
     expect(timesOf(cluster, DAMAGED)).toBe(1);
   });
 }
+
+scenario("a state that was found to differ is not served after a restart", {}, async (cluster, leader, victim) => {
+  await fill(cluster, leader, "right");
+  diverge(cluster, victim);
+  await put(cluster, leader, "later");
+  const { port } = victim.run!;
+  port.fetch = () => {
+    throw new PeerError("no way through");
+  };
+  await cluster.until("the verdict", () => timesOf(cluster, DAMAGED));
+  await cluster.sleep(200);
+  victim.kill();
+  cluster.isolate(victim);
+  victim.start();
+  await cluster.until("the restart", () => victim.run?.member);
+  expect(victim.member.replica.applier.state).toBeUndefined();
+  cluster.network.heal();
+  await settle(cluster);
+  expect(await get(cluster, victim, "k0")).toBe("right");
+});
 
 scenario(
   "a disputed state is not copied while its rival runs",
