@@ -4,7 +4,6 @@ import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from 
 import type { Socket } from "node:net";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
-import type { Histogram } from "../base/histogram.ts";
 import type { Caller } from "./calls.ts";
 import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-internals.ts";
 import type { Room } from "./grpc-internals.ts";
@@ -31,7 +30,7 @@ export interface Keepalive {
   readonly timeoutMs: number;
 }
 
-export function keepaliveOptions(keepalive: Keepalive | undefined): ChannelOptions {
+function keepaliveOptions(keepalive: Keepalive | undefined): ChannelOptions {
   if (keepalive === undefined) return {};
   return {
     "grpc.keepalive_time_ms": keepalive.intervalMs,
@@ -43,8 +42,6 @@ export function keepaliveOptions(keepalive: Keepalive | undefined): ChannelOptio
 // Half of that leaves room for the resets that cross a reply, which are never seen here.
 const resetBurst = 500;
 const resetsForgivenPerMs = 0.016;
-
-const roundTripIntervalMs = 5000;
 
 export class GrpcConnection implements Caller {
   readonly session: ServerHttp2Session;
@@ -59,15 +56,6 @@ export class GrpcConnection implements Caller {
     this.session = session;
     this.tables = new StreamTables(session);
     this.commonName = certificatesNameUsers ? commonNameOf(session.socket) : undefined;
-  }
-
-  timeRoundTrips(durations: Histogram): void {
-    const ping = (): void => {
-      if (this.session.destroyed) clearInterval(timer);
-      else this.session.ping((error, durationMs) => error ?? durations.observe(durationMs));
-    };
-    const timer = setInterval(ping, roundTripIntervalMs).unref();
-    ping();
   }
 
   /** Near Node's limit, new calls are sent to a new connection. The old streams live on. */

@@ -3,28 +3,22 @@
 // at the same moment. When either link closes, so does the other. Between `onConnected` and
 // `onClosed`, frames therefore arrive in order and without gaps.
 import type { Socket } from "node:net";
-import { streamed } from "../api/service.ts";
-import { joined, sizeOfAll } from "../base/bytes.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { PeerError } from "../member/peer-network.ts";
 import type { PeerAddress, PeerHost, PeerNetwork } from "../member/peer-network.ts";
 import type { MemberId } from "../raft/types.ts";
-import { Code, EtcdError } from "../wire/errors.ts";
-import { Calls } from "./calls.ts";
 import type { RunningServer } from "./client-server.ts";
-import { MAX_COPIED_BYTES } from "./grpc-internals.ts";
-import type { BareCall } from "./grpc-internals.ts";
-import { GrpcServer } from "./grpc-server.ts";
-import type { GrpcConnection, Keepalive } from "./grpc-server.ts";
+import { crash } from "./crash.ts";
+import type { Keepalive } from "./grpc-server.ts";
 import { listen } from "./listeners.ts";
 import type { Listeners, ListenOptions } from "./listeners.ts";
 import { Traffic } from "./metrics/traffic.ts";
-import { fetchFrom } from "./peer/dial.ts";
-import type { FetchOptions } from "./peer/dial.ts";
+import { Connection, onFrames } from "./peer/connection.ts";
 import { Dialler } from "./peer/dialler.ts";
 import type { DiallerOptions } from "./peer/dialler.ts";
-import { Link } from "./peer/link.ts";
-import * as protocol from "./peer/protocol.ts";
+import { fetchFrom, sendAnswer } from "./peer/fetch.ts";
+import type { FetchOptions } from "./peer/fetch.ts";
+import { ALPN_NAME, Kind } from "./peer/packets.ts";
 import type { TlsFiles } from "./tls/files.ts";
 import { filesOf, restrictsCallers } from "./tls/options.ts";
 
@@ -60,7 +54,7 @@ export async function openPeerNetwork(
       "this peer URL is not https, so anyone who reaches it can fetch the whole state",
     );
   }
-  const network = new GrpcPeerNetwork(options, await tlsDialler(options));
+  const network = new TcpPeerNetwork(options, await tlsDialler(options));
   await network.listen(options);
   return network;
 }
@@ -73,12 +67,12 @@ async function tlsDialler({ tls = {}, logger }: ListenOptions): Promise<DiallerO
   if (filesOf(tls).length > 0) await loadFiles();
   return async (socket: Socket, host) => {
     const { connectTls } = await import("./tls/handshake.ts");
-    return connectTls(socket, host, await loadFiles());
+    return connectTls(socket, host, ALPN_NAME, await loadFiles());
   };
 }
 
 interface PeerLink {
-  readonly link: Link;
+  readonly link: Connection;
   /** Undefined if the peer dialled. */
   readonly dialler: Dialler | undefined;
 }
@@ -86,11 +80,10 @@ interface PeerLink {
 /** Time for the last frames, such as a leader's hand-over, to leave. */
 const farewellMs = 20;
 
-class GrpcPeerNetwork implements PeerNetwork, RunningServer {
+class TcpPeerNetwork implements PeerNetwork, RunningServer {
   readonly #options: DiallerOptions & FetchOptions;
-  readonly #grpc: GrpcServer;
   readonly #traffic: Traffic;
-  readonly #fetchesServed = new Calls();
+  readonly #closing = new AbortController();
   readonly #diallers = new Map<MemberId, Dialler>();
   /** Oldest first. */
   readonly #links = new Map<MemberId, PeerLink[]>();
@@ -105,20 +98,14 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
       secure,
       httpsOnly: restrictsCallers(options.tls),
       logger: options.logger,
-      dialler: `quorate-peer/${encodeURIComponent(options.name ?? "")};`,
-      maxMessageBytes: protocol.maxMessageBytes(options.maxFrameBytes),
+      name: options.name ?? "",
+      maxFrameBytes: options.maxFrameBytes,
       maxUnsentBytes: options.maxUnsentBytes ?? 64 * 1024 * 1024 + 2 * options.maxFrameBytes,
       keepalive: options.keepalive ?? { intervalMs: 1000, timeoutMs: 5000 },
       handshakeTimeoutMs: options.handshakeTimeoutMs ?? 3000,
       stallMs: options.stallMs ?? 30_000,
       warnAfterMs: options.warnAfterMs ?? 5000,
-      running: new Set(),
     };
-    const { windowBytes, linkPath, fetchPath } = protocol;
-    this.#grpc = new GrpcServer({ ...this.#options, maxStreams: 1, windowBytes });
-    this.#grpc.add(linkPath, (call, connection) => this.#answer(call, connection));
-    const endpoint = { handler: streamed((request) => this.#serve(request)), requestStream: false };
-    this.#grpc.add(fetchPath, (call, caller) => this.#fetchesServed.serve(endpoint, call, caller));
   }
 
   get urls(): readonly URL[] {
@@ -126,10 +113,8 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
   }
 
   async listen(options: PeerNetworkOptions): Promise<void> {
-    this.#listeners = await listen(options.listenUrls, options, {
-      protocols: ["h2"],
-      accept: (socket) => (this.#host === undefined ? socket.destroy() : this.#grpc.accept(socket)),
-    });
+    const accept = (socket: Socket): void => this.#accept(new Connection(socket, this.#options));
+    this.#listeners = await listen(options.listenUrls, options, { protocols: [ALPN_NAME], accept });
   }
 
   start(host: PeerHost): void {
@@ -155,22 +140,20 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     const traffic = this.#traffic.peer(to);
     if (link === undefined) traffic.sendFailures++;
     else traffic.bytesSent += frame.length;
-    link?.send(frame);
+    link?.send(Kind.Frame, frame);
   }
 
   fetch(peerUrls: readonly string[], request: Buffer): AsyncIterable<Buffer> {
-    return fetchFrom(peerUrls, request, this.#options);
+    return fetchFrom(peerUrls, request, this.#options, this.#closing.signal);
   }
 
   async close(): Promise<void> {
     this.#host = undefined;
     this.#listeners?.stopAccepting();
     this.setPeers([]);
-    for (const stop of this.#options.running) stop();
-    await this.#fetchesServed.close(new EtcdError(Code.Unavailable, "the peer is stopping"), 0);
+    this.#closing.abort();
     if (this.#links.size > 0) await new Promise((resolve) => setTimeout(resolve, farewellMs));
     for (const peer of this.#links.keys()) this.#disconnect(peer, "this member is stopping");
-    this.#grpc.drain();
     await this.#listeners?.close(0);
   }
 
@@ -182,44 +165,35 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     return dialler;
   }
 
-  #answer(call: BareCall, connection: GrpcConnection): void {
-    const { maxUnsentBytes, handshakeTimeoutMs } = this.#options;
-    const link = new Link(
-      {
-        write: (parts, onSent) =>
-          sizeOfAll(parts) < MAX_COPIED_BYTES
-            ? call.sendMessage(joined(parts), onSent)
-            : call.sendParts(parts, onSent),
-        cut: () => connection.session.destroy(),
-      },
-      maxUnsentBytes,
-    );
+  #accept(connection: Connection): void {
     // A refused dialler hangs up once it has read the reply. This also covers one that does not.
-    const timer = setTimeout(() => link.close("not admitted"), handshakeTimeoutMs);
-    const onClose = (): void => clearTimeout(timer);
-    link.listener = {
-      onClose,
-      onFrame: (greeting) => {
-        if (this.#host === undefined) throw new PeerError("this member is stopping");
-        const { reply, peer } = this.#host.answerGreeting(greeting);
-        link.send(reply);
-        link.listener = { onClose, onFrame: () => {} };
-        if (peer === undefined) return;
-        clearTimeout(timer);
-        connection.timeRoundTrips(this.#traffic.peer(peer).roundTrips);
-        this.#adopt(peer, { link, dialler: undefined });
-        this.#diallers.get(peer)?.hurry();
-      },
+    const { handshakeTimeoutMs } = this.#options;
+    const timer = setTimeout(() => connection.close("not admitted"), handshakeTimeoutMs);
+    const stopTimer = (): void => clearTimeout(timer);
+    const onPurpose = (purpose: Kind): void => {
+      if (purpose !== Kind.Link && purpose !== Kind.Fetch) throw new PeerError("it is no peer");
+      connection.listener = onFrames((frame) => {
+        const host = this.#host;
+        if (host === undefined) throw new PeerError("this member is not running");
+        connection.listener = onFrames(() => {}, stopTimer);
+        if (purpose === Kind.Link && !this.#answerGreeting(connection, frame, host)) return;
+        stopTimer();
+        if (purpose === Kind.Fetch) sendAnswer(connection, () => host.serve(frame)).catch(crash);
+      }, stopTimer);
     };
-    call.start({
-      onReceiveMetadata: () => call.startRead(),
-      onReceiveMessage(message: Buffer) {
-        link.receive(message);
-        call.startRead();
-      },
-      onReceiveHalfClose: () => link.close("the peer closed the link"),
-      onCancel: () => link.close("the connection closed"),
-    });
+    connection.listener = { onPacket: onPurpose, onClose: stopTimer };
+  }
+
+  /** Tells whether the link was admitted. */
+  #answerGreeting(link: Connection, greeting: Buffer, host: PeerHost): boolean {
+    const { reply, peer } = host.answerGreeting(greeting);
+    link.send(Kind.Frame, reply);
+    if (peer === undefined) return false;
+    link.trust();
+    link.roundTrips = this.#traffic.peer(peer).roundTrips;
+    this.#adopt(peer, { link, dialler: undefined });
+    this.#diallers.get(peer)?.hurry();
+    return true;
   }
 
   #adopt(peer: MemberId, added: PeerLink): void {
@@ -232,16 +206,14 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     this.#links.set(peer, links);
     const traffic = this.#traffic.peer(peer);
     traffic.connected = true;
-    added.link.listener = {
-      onFrame: (frame) => {
-        traffic.bytesReceived += frame.length;
-        this.#host?.onFrame(peer, frame);
-      },
-      onClose: (reason) => {
-        added.dialler?.onLinkClosed();
-        this.#disconnect(peer, reason);
-      },
+    const onFrame = (frame: Buffer): void => {
+      traffic.bytesReceived += frame.length;
+      this.#host?.onFrame(peer, frame);
     };
+    added.link.listener = onFrames(onFrame, (reason) => {
+      added.dialler?.onLinkClosed();
+      this.#disconnect(peer, reason);
+    });
     if (links.length === 1) this.#host?.onConnected(peer);
   }
 
@@ -255,16 +227,5 @@ class GrpcPeerNetwork implements PeerNetwork, RunningServer {
     for (const { link } of links) link.close(reason);
     this.#options.logger.debug({ peer: peer.toString(16), reason }, "link to peer closed");
     this.#host?.onClosed(peer);
-  }
-
-  async *#serve(request: Buffer): AsyncGenerator<Buffer> {
-    try {
-      if (this.#host === undefined) throw new PeerError("the peer is stopping");
-      for await (const chunk of this.#host.serve(protocol.decodeFrame(request))) {
-        yield protocol.encodeFrames([chunk]);
-      }
-    } catch (error) {
-      throw error instanceof PeerError ? new EtcdError(Code.Aborted, error.message) : error;
-    }
   }
 }

@@ -1,20 +1,44 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import fc from "fast-check";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { PeerError } from "../../src/member/peer-network.ts";
-import { encodeFrames, fetchPath, linkPath } from "../../src/transport/peer/protocol.ts";
+import { encodePacket, Kind, PacketReader } from "../../src/transport/peer/packets.ts";
 import { collect, link, relay, startPeer } from "./peer-rig.ts";
-import { framed, rawSession } from "./raw-grpc.ts";
-import { bytes, emptySettings, eventually, http2Preface, KiB, MiB } from "./rig.ts";
+import { bytes, eventually, http2Preface, KiB, MiB } from "./rig.ts";
 import { never, untilHungUp } from "./rig.ts";
 
 const patient = { intervalMs: 600_000, timeoutMs: 600_000 };
+
+const opening = (purpose: Kind, ...frames: Buffer[]) =>
+  Buffer.concat([
+    encodePacket(purpose, bytes("")),
+    ...frames.map((frame) => encodePacket(Kind.Frame, frame)),
+  ]);
+
+test("packets are read whole, wherever the stream is cut", () => {
+  const property = fc.property(
+    fc.array(fc.uint8Array({ maxLength: 20 })),
+    fc.array(fc.nat(12), { minLength: 1 }),
+    (contents, cuts) => {
+      const sent = contents.map((content) => Buffer.from(content));
+      const stream = Buffer.concat(sent.map((content) => encodePacket(Kind.Frame, content)));
+      const read: [Kind, Buffer][] = [];
+      const reader = new PacketReader(20, (...packet) => read.push(packet));
+      for (let at = 0, turn = 0; at < stream.length; turn++) {
+        reader.read(stream.subarray(at, (at += 1 + cuts[turn % cuts.length])));
+      }
+      expect(read).toEqual(sent.map((content) => [Kind.Frame, content]));
+    },
+  );
+  fc.assert(property, { seed: 1 });
+});
 
 describe("a link", () => {
   test("carries frames both ways, in order, though only one end knows the other", async () => {
     const [a, b] = [await startPeer(1n), await startPeer(2n)];
     a.network.send(2n, bytes("dropped"));
     await link(a, b);
-    // Both ends send more at once than the kernel buffers, which can deadlock Node's HTTP/2.
+    // Both ends send more at once than the kernel buffers.
     const sizes = [0, 1, 4 * MiB, ...Array.from({ length: 5000 }, (_, i) => i % 300), 4 * MiB];
     const frames = sizes.map((size, i) => Buffer.alloc(size, i));
     for (const frame of frames) {
@@ -122,7 +146,10 @@ describe("dialling", () => {
     const gone = await startPeer(2n);
     await gone.network.close();
     let attempts = 0;
-    const a = await startPeer(1n, { warnAfterMs: 0 }, { greet: () => (attempts++, bytes("1")) });
+    const count = () => attempts++;
+    subscribe("net.client.socket", count);
+    onTestFinished(() => void unsubscribe("net.client.socket", count));
+    const a = await startPeer(1n, { warnAfterMs: 0 });
     a.network.setPeers([gone]);
     await eventually(() => expect(attempts).toBeGreaterThan(3));
     await startPeer(2n, { listenUrls: [gone.url] });
@@ -151,11 +178,7 @@ describe("dialling", () => {
     const b = await startPeer(2n, { handshakeTimeoutMs: 1000 }, { answerGreeting });
     a.network.setPeers([b]);
     await eventually(() => expect(replies[0]).toBe("go away"));
-    const { session, call } = await rawSession(b.url);
-    call(linkPath)
-      .resume()
-      .write(framed(encodeFrames([bytes("1"), bytes("sneaked in")])));
-    await eventually(() => expect(session.destroyed).toBe(true));
+    await untilHungUp(b.url, opening(Kind.Link, bytes("1"), bytes("sneaked in")));
     expect([...a.events, ...b.events, ...b.frames]).toEqual([]);
   });
 });
@@ -232,16 +255,23 @@ test("random bytes and silent connections do the peer port no harm", async () =>
     await startPeer(2n, { handshakeTimeoutMs: 1000 }, { answerGreeting }),
   ];
   await link(a, b);
-  const attempts = fc.sample(fc.uint8Array(), { seed: 1, numRuns: 30 }).flatMap((noise) => [
-    untilHungUp(b.url, Buffer.from(noise)),
-    untilHungUp(b.url, Buffer.concat([http2Preface, emptySettings, noise]), { thenEnd: true }),
-    ...[linkPath, fetchPath].map(async (path) => {
-      const stream = (await rawSession(b.url)).call(path).end(framed(Buffer.from(noise)));
-      await new Promise((resolve) => stream.resume().on("close", resolve));
-    }),
-  ]);
+  const attempts = fc
+    .sample(fc.uint8Array(), { seed: 1, numRuns: 30 })
+    .flatMap((noise) => [
+      untilHungUp(b.url, Buffer.from(noise)),
+      untilHungUp(b.url, Buffer.concat([http2Preface, noise])),
+      untilHungUp(b.url, Buffer.concat([opening(Kind.Link), noise])),
+      untilHungUp(b.url, opening(Kind.Link, Buffer.from(noise))),
+      untilHungUp(b.url, opening(Kind.Fetch, Buffer.from(noise)), { thenEnd: true }),
+    ]);
   await Promise.all(attempts);
   a.network.send(2n, bytes("fine"));
   await eventually(() => expect(b.frames).toEqual([bytes("fine")]));
   expect(b.events).toEqual(["connected 1"]);
+});
+
+test("a stranger that announces a large frame is cut off before it sends any", async () => {
+  const b = await startPeer(2n, { handshakeTimeoutMs: 600_000, keepalive: patient });
+  await untilHungUp(b.url, opening(Kind.Link, Buffer.alloc(MiB)).subarray(0, 20));
+  expect(b.greetedBy).toEqual([]);
 });

@@ -3,15 +3,14 @@ import type { Logger } from "../../base/logger.ts";
 import { PeerError } from "../../member/peer-network.ts";
 import type { PeerHost } from "../../member/peer-network.ts";
 import type { MemberId } from "../../raft/types.ts";
-import { dial, reasonOf } from "./dial.ts";
+import { onFrames } from "./connection.ts";
+import type { Connection } from "./connection.ts";
+import { dial } from "./dial.ts";
 import type { DialOptions } from "./dial.ts";
-import { Link } from "./link.ts";
-import { linkPath } from "./protocol.ts";
+import { Kind } from "./packets.ts";
 
 export interface DiallerOptions extends DialOptions {
   readonly logger: Logger;
-  readonly maxUnsentBytes: number;
-  readonly handshakeTimeoutMs: number;
   /** A peer that stays unreachable for this long gets one warning. */
   readonly warnAfterMs: number;
 }
@@ -21,7 +20,7 @@ const lastBackoffMs = 500;
 
 type State =
   | { readonly kind: "waiting"; readonly timer: NodeJS.Timeout }
-  | { readonly kind: "dialling"; readonly link: Link }
+  | { readonly kind: "dialling"; readonly attempt: AbortController }
   | { readonly kind: "linked"; readonly since: number }
   | { readonly kind: "stopped" };
 
@@ -30,7 +29,7 @@ export class Dialler {
   readonly #peer: MemberId;
   readonly #host: PeerHost;
   readonly #options: DiallerOptions;
-  readonly #onLink: (link: Link) => void;
+  readonly #onLink: (link: Connection) => void;
   #state: State;
   #attempts = 0;
   #backoffMs = firstBackoffMs;
@@ -42,7 +41,7 @@ export class Dialler {
     peer: MemberId,
     host: PeerHost,
     options: DiallerOptions,
-    onLink: (link: Link) => void,
+    onLink: (link: Connection) => void,
   ) {
     this.#peer = peer;
     this.#host = host;
@@ -71,7 +70,7 @@ export class Dialler {
     const state = this.#state;
     this.#state = { kind: "stopped" };
     if (state.kind === "waiting") clearTimeout(state.timer);
-    if (state.kind === "dialling") state.link.close("no longer wanted");
+    if (state.kind === "dialling") state.attempt.abort();
   }
 
   #wait(): void {
@@ -82,31 +81,29 @@ export class Dialler {
 
   #dial(): void {
     const url = this.urls[this.#attempts++ % this.urls.length] ?? "";
-    const call = dial(url, linkPath, this.#host.greet(this.#peer), this.#options, {
-      onMessage(message) {
-        link.receive(message);
-        call.read();
-      },
-      onEnd: (status) => link.close(reasonOf(status)),
-    });
-    const link = new Link(call, this.#options.maxUnsentBytes);
-    const timer = setTimeout(() => link.close("no answer"), this.#options.handshakeTimeoutMs);
-    link.listener = {
-      onFrame: (reply) => {
-        if (!this.#host.acceptReply(this.#peer, reply)) throw new PeerError("greeting refused");
-        clearTimeout(timer);
-        this.#onLinked(url, link);
-      },
-      onClose: (reason) => {
-        clearTimeout(timer);
-        this.#onFailed(url, reason);
-      },
-    };
-    this.#state = { kind: "dialling", link };
-    call.read();
+    const attempt = new AbortController();
+    this.#state = { kind: "dialling", attempt };
+    dial(url, Kind.Link, this.#options, attempt.signal).then(
+      (link) => this.#greet(url, link),
+      (error: PeerError) => this.#onFailed(url, error.message),
+    );
   }
 
-  #onLinked(url: string, link: Link): void {
+  #greet(url: string, link: Connection): void {
+    const timer = setTimeout(() => link.close("no answer"), this.#options.handshakeTimeoutMs);
+    const onReply = (reply: Buffer): void => {
+      if (!this.#host.acceptReply(this.#peer, reply)) throw new PeerError("greeting refused");
+      clearTimeout(timer);
+      this.#onLinked(url, link);
+    };
+    link.listener = onFrames(onReply, (reason) => {
+      clearTimeout(timer);
+      this.#onFailed(url, reason);
+    });
+    link.send(Kind.Frame, this.#host.greet(this.#peer));
+  }
+
+  #onLinked(url: string, link: Connection): void {
     if (this.#warned) {
       this.#options.logger.info({ peer: this.#peer.toString(16), url }, "peer is reachable again");
     }

@@ -74,13 +74,18 @@ export function tlsAcceptor(files: TlsFiles, acceptor: TlsAcceptor): (socket: So
     });
 }
 
-export async function connectTls(socket: Socket, host: string, files: TlsFiles): Promise<Socket> {
+export async function connectTls(
+  socket: Socket,
+  host: string,
+  protocol: string,
+  files: TlsFiles,
+): Promise<Socket> {
   const secure = connect({
     socket,
     host,
     servername: isIP(host) === 0 ? host : undefined,
     secureContext: files.current().dialling,
-    ALPNProtocols: ["h2"],
+    ALPNProtocols: [protocol],
     rejectUnauthorized: true,
   });
   await once(
