@@ -3,6 +3,7 @@
 import { connect } from "node:http2";
 import type { ClientHttp2Session, ClientHttp2Stream, IncomingHttpHeaders } from "node:http2";
 import { MiB } from "../src/base/bytes.ts";
+import { type Requester, requesterOf } from "../src/base/requester.ts";
 import type { Methods } from "../src/wire/messages.ts";
 import { FieldReader, VARINT } from "../src/wire/protobuf.ts";
 import { type Draft, type MethodName, methods } from "../src/wire/schema.ts";
@@ -43,6 +44,7 @@ export function skim(message: Buffer): number[] {
 export class Line {
   token: string | undefined;
   readonly #session: ClientHttp2Session;
+  readonly #request: Requester;
 
   constructor(url: string, ca?: Buffer) {
     const settings = { initialWindowSize: WINDOW_BYTES };
@@ -50,6 +52,7 @@ export class Line {
     // Its calls fail too, and say why.
     session.on("error", () => {}).on("connect", () => session.setLocalWindowSize(WINDOW_BYTES));
     this.#session = session;
+    this.#request = requesterOf(session);
   }
 
   /** Resolves with the last response, once the call has succeeded. */
@@ -77,7 +80,7 @@ export class Line {
     onMessage: (message: Buffer) => void,
     onEnd: (error: Error | undefined) => void,
   ): ClientHttp2Stream {
-    const stream = this.#session.request({
+    const stream = this.#request({
       ":method": "POST",
       ":path": path,
       "content-type": "application/grpc",

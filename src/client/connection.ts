@@ -37,6 +37,8 @@ export interface CallOptions {
 
 export interface SendOptions extends CallOptions {
   readonly identity?: Identity;
+  /** In place of `signal` and `timeoutMs`. Making a signal costs as much as a third of a call. */
+  readonly ownLimit?: Limit;
   /** No try begins later than this after the first failure. One that has begun runs on. */
   readonly retryMs?: number;
   /** The caller knows that doing this write twice does no harm. */
@@ -105,7 +107,7 @@ export class Connection {
     const { identity = this.identity, retryMs = Infinity } = options;
     const { isRepeatable, needsLeader } = natureOf(name, request);
     const timeoutMs = options.timeoutMs ?? (UNHURRIED.has(name) ? Infinity : this.#timeoutMs);
-    const limit = new Limit(timeoutMs, options.signal);
+    const limit = options.ownLimit ?? new Limit(timeoutMs, options.signal);
     let lastTryAt: number | undefined;
     let obstacle: unknown;
     try {

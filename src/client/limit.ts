@@ -13,13 +13,13 @@ export class Limit {
   readonly #signal: AbortSignal | undefined;
   readonly #timer: NodeJS.Timeout | undefined;
 
-  constructor(timeoutMs: number, signal: AbortSignal | undefined) {
+  constructor(timeoutMs: number, signal?: AbortSignal) {
     signal?.throwIfAborted();
     signal?.addEventListener("abort", this);
     this.#signal = signal;
     if (timeoutMs > LONGEST_TIMER_MS) return;
     this.#timer = setTimeout(() => {
-      this.#end(new EtcdError(Code.DeadlineExceeded, `no answer in ${timeoutMs} ms`), true);
+      this.end(new EtcdError(Code.DeadlineExceeded, `no answer in ${timeoutMs} ms`), true);
     }, timeoutMs);
   }
 
@@ -38,10 +38,10 @@ export class Limit {
   }
 
   handleEvent(): void {
-    this.#end(this.#signal?.reason, false);
+    this.end(this.#signal?.reason);
   }
 
-  #end(reason: unknown, isTimeout: boolean): void {
+  end(reason: unknown, isTimeout = false): void {
     this.stop ??= { reason, isTimeout };
     this.onStop?.();
   }

@@ -1,16 +1,18 @@
-// One gRPC connection to one member. It carries bytes, tries nothing twice, and notices silence.
-import { once } from "node:events";
-import { isIP } from "node:net";
+// One connection to one member. It carries bytes, tries nothing twice, and notices silence.
+import { connect as connectHttp2 } from "node:http2";
+import type { ClientHttp2Session } from "node:http2";
+import { connect as connectTcp, isIP } from "node:net";
 import type { Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import type { ConnectionOptions } from "node:tls";
-import { Channel, Metadata, connectivityState } from "@grpc/grpc-js";
-import type { StatusObject } from "@grpc/grpc-js";
 import { MiB } from "../base/bytes.ts";
-import { PLAIN_CHANNEL, SocketCredentials, dialFailure } from "../base/dialling.ts";
-import { Code, EtcdError, isEtcdError } from "../wire/errors.ts";
+import { requesterOf } from "../base/requester.ts";
+import type { Requester } from "../base/requester.ts";
+import { Code, EtcdError } from "../wire/errors.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
-import { CompactedError, UnavailableError } from "./errors.ts";
+import { UnavailableError } from "./errors.ts";
+import { Stream } from "./stream.ts";
+import type { Carrier, Listener } from "./stream.ts";
 
 export interface LinkOptions {
   readonly tls: ConnectionOptions | undefined;
@@ -23,75 +25,72 @@ export interface CallHeaders {
   readonly needsLeader: boolean;
 }
 
-/** It is never called from inside a method of the link or the stream. */
-export interface Listener {
-  onMessage(message: Buffer): void;
-  onEnd(error: EtcdError | undefined): void;
-}
-
 /** Any answer shows life, Unimplemented too. etcd hangs up on HTTP/2 pings that come this often. */
 const PROBE_PATH = "/grpc.health.v1.Health/Check";
 /** Silence is counted in checks, so that a stall of this process is not taken for the member's. */
 const CHECKS_PER_SILENCE = 4;
 const ANONYMOUS: CallHeaders = { token: undefined, needsLeader: false };
+const WINDOW_BYTES = 2 * MiB;
+/** A connection runs out of stream IDs at twice this. */
+const LAST_STREAM_ID = 2 ** 30;
 
-export class Link {
+export class Link implements Carrier {
   readonly url: URL;
   /** Settles when the member has first answered, or cannot be reached. */
   readonly ready: Promise<void>;
+  failure: EtcdError | undefined;
 
-  readonly #channel: Channel;
-  readonly #sockets = new Set<Socket>();
-  readonly #streams = new Set<Stream>();
+  readonly #socket: Socket;
+  readonly #session: ClientHttp2Session;
+  readonly #request: Requester;
   readonly #watchdog: NodeJS.Timeout;
   readonly #onClosed: () => void;
-  #state: "open" | "retired" | "closed" = "open";
+  #state: "dialling" | "open" | "retired" | "closed" = "dialling";
+  #streams = 0;
   #bytesRead = 0;
   #silentChecks = 0;
 
   constructor(url: URL, { tls, silenceMs }: LinkOptions, onClosed: () => void) {
     this.url = url;
     this.#onClosed = onClosed;
-    const isSecure = url.protocol === "https:";
-    const credentials = new SocketCredentials(isSecure, async (socket) => {
-      this.#adopt(socket);
-      return isSecure ? secure(socket, url, tls) : socket;
+    this.#socket = dial(url, tls);
+    this.#session = connectHttp2(url, {
+      createConnection: () => this.#socket,
+      settings: { initialWindowSize: WINDOW_BYTES, enablePush: false },
+      // Past 10 MB of unsent requests, Node would break the streams that get an answer.
+      maxSessionMemory: 2 ** 31,
     });
-    const port = url.port || (isSecure ? 443 : 80);
-    this.#channel = new Channel(`dns:${url.hostname}:${port}`, credentials, {
-      ...PLAIN_CHANNEL,
-      "grpc.max_receive_message_length": -1,
-      "grpc-node.flow_control_window": 2 * MiB,
-    });
+    this.#request = requesterOf(this.#session);
+    // The streams fail too, and say why.
+    this.#session.on("error", () => {}).once("close", () => this.retire());
+    this.#session.once("remoteSettings", () => this.#onGreeted());
     const check = (): void => this.#checkForLife(silenceMs);
     this.#watchdog = setInterval(check, silenceMs / CHECKS_PER_SILENCE).unref();
-    this.ready = this.#probe().then((error) => {
+    this.ready = this.#probe().then((cause) => {
       if (this.isReady) return;
       this.cut(new UnavailableError("the connection failed"));
-      const cause = error instanceof Error ? dialFailure(error.message) : "it hung up";
       throw new UnavailableError(`cannot reach ${url.origin}: ${cause}`);
     });
   }
 
   get isReady(): boolean {
-    return (
-      this.#state === "open" &&
-      this.#channel.getConnectivityState(false) === connectivityState.READY
-    );
+    return this.#state === "open" && this.#takesCalls;
   }
 
   open(path: string, { token, needsLeader }: CallHeaders, listener: Listener): Stream {
-    if (this.#state === "closed") throw new UnavailableError("the connection is closed");
-    const metadata = new Metadata();
-    if (token !== undefined) metadata.set("token", token);
-    if (needsLeader) metadata.set("hasleader", "true");
-    const call = this.#channel.createCall(path, Infinity, null, null, null);
-    const stream = new Stream(call, metadata, listener, () => {
-      this.#streams.delete(stream);
-      if (this.#state === "retired") this.retire();
+    if (!this.#takesCalls) throw new UnavailableError("the connection is closed");
+    const http2 = this.#request({
+      ":method": "POST",
+      ":authority": this.url.host,
+      ":path": path,
+      "content-type": "application/grpc",
+      te: "trailers",
+      token,
+      hasleader: needsLeader ? "true" : undefined,
     });
-    this.#streams.add(stream);
-    return stream;
+    if (this.#streams++ === 0) this.#socket.ref();
+    if ((http2.id ?? 0) > LAST_STREAM_ID) this.retire();
+    return new Stream(http2, this, listener);
   }
 
   /** Sends one message for one answer. `onOpen` gets the stream, in order to cancel it. */
@@ -104,10 +103,7 @@ export class Link {
     return new Promise((resolve, reject) => {
       let response: Buffer | undefined;
       const stream = this.open(path, headers, {
-        onMessage(message) {
-          response = message;
-          stream.read();
-        },
+        onMessage: (message) => void (response = message),
         onEnd(error) {
           if (response !== undefined) resolve(response);
           else reject(error ?? new EtcdError(Code.Internal, "the call ended with no response"));
@@ -115,130 +111,82 @@ export class Link {
       });
       stream.write(request);
       stream.end();
-      stream.read();
       onOpen?.(stream);
     });
+  }
+
+  onStreamEnd(): void {
+    if (--this.#streams > 0) return;
+    // An idle client does not keep its program running.
+    this.#socket.unref();
+    if (this.#state === "retired") this.#close();
   }
 
   /** Takes no more calls, and closes after the last one. */
   retire(): void {
     if (this.#state === "closed") return;
     this.#state = "retired";
-    if (this.#streams.size === 0) this.#close();
+    if (this.#streams === 0) this.#close();
   }
 
+  /** Ends its calls with this error. */
   cut(error: EtcdError): void {
-    for (const stream of this.#streams) stream.cancel(error);
-    if (this.#state !== "closed") this.#close();
+    if (this.#state === "closed") return;
+    this.failure = error;
+    this.#close();
+  }
+
+  get #takesCalls(): boolean {
+    return !this.#session.closed && !this.#session.destroyed;
+  }
+
+  #onGreeted(): void {
+    if (this.#state !== "dialling" || !this.#takesCalls) return;
+    this.#state = "open";
+    this.#session.setLocalWindowSize(WINDOW_BYTES);
   }
 
   #close(): void {
     this.#state = "closed";
     clearInterval(this.#watchdog);
-    this.#channel.close();
-    // The channel would wait for the member, which may be frozen.
-    for (const socket of this.#sockets) socket.destroy();
+    this.#session.destroy();
+    // The session would wait for the member, which may be frozen.
+    this.#socket.destroy();
     this.#onClosed();
   }
 
-  #adopt(socket: Socket): void {
-    this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
-    if (this.#state === "closed") socket.destroy();
-  }
-
-  #probe(): Promise<unknown> {
-    return this.call(PROBE_PATH, ANONYMOUS, NO_BYTES).catch((error: unknown) => error);
+  /** Resolves with what went wrong, should the link turn out to be down. */
+  #probe(): Promise<string> {
+    return this.call(PROBE_PATH, ANONYMOUS, NO_BYTES).then(
+      () => "the member hung up",
+      (error: Error) => error.message,
+    );
   }
 
   #checkForLife(silenceMs: number): void {
-    const bytesRead = [...this.#sockets].reduce((sum, socket) => sum + socket.bytesRead, 0);
-    const isSilent = bytesRead === this.#bytesRead && this.#streams.size > 0;
+    const { bytesRead } = this.#socket;
+    const isSilent = bytesRead === this.#bytesRead && this.#streams > 0;
     this.#bytesRead = bytesRead;
     this.#silentChecks = isSilent ? this.#silentChecks + 1 : 0;
-    if (this.#silentChecks === CHECKS_PER_SILENCE / 2) void this.#probe();
+    if (this.#silentChecks === CHECKS_PER_SILENCE / 2) {
+      if (this.#takesCalls) void this.#probe();
+      // A member that takes no new calls may serve the old ones for long, and confirms settings.
+      else if (!this.#session.destroyed) this.#session.settings({});
+    }
     if (this.#silentChecks < CHECKS_PER_SILENCE) return;
     this.cut(new EtcdError(Code.Unavailable, `${this.url.origin} was silent for ${silenceMs} ms`));
   }
 }
 
-type GrpcCall = ReturnType<Channel["createCall"]>;
-
-/** One call. Messages come one for each `read`. */
-export class Stream {
-  unsentBytes = 0;
-
-  readonly #call: GrpcCall;
-  /** The first is on its way: grpc-js takes one message at a time. */
-  readonly #unsent: Buffer[] = [];
-  #wantsEnd = false;
-  #isOver = false;
-  #canceledWith: EtcdError | undefined;
-
-  constructor(call: GrpcCall, metadata: Metadata, listener: Listener, onOver: () => void) {
-    this.#call = call;
-    call.start(metadata, {
-      onReceiveMetadata: () => {},
-      onReceiveMessage: (message: Buffer) => {
-        if (!this.#isOver) listener.onMessage(message);
-      },
-      onReceiveStatus: (status) => {
-        this.#isOver = true;
-        // A member that ends a call first leaves our half of it open.
-        if (!this.#wantsEnd) call.cancelWithStatus(Code.Canceled as number, "ended");
-        listener.onEnd(this.#canceledWith ?? errorOf(status));
-        onOver();
-      },
-    });
-  }
-
-  read(): void {
-    if (!this.#isOver) this.#call.startRead();
-  }
-
-  write(message: Buffer): void {
-    if (this.#isOver) return;
-    this.unsentBytes += message.length;
-    if (this.#unsent.push(message) === 1) this.#sendNext();
-  }
-
-  /** No more will be written. */
-  end(): void {
-    this.#wantsEnd = true;
-    if (this.#unsent.length <= 1 && !this.#isOver) this.#call.halfClose();
-  }
-
-  cancel(error = new EtcdError(Code.Canceled, "canceled")): void {
-    if (this.#isOver) return;
-    this.#isOver = true;
-    this.#canceledWith = error;
-    this.#call.cancelWithStatus(Code.Canceled as number, error.message);
-  }
-
-  #sendNext(): void {
-    const message = this.#unsent[0];
-    if (message === undefined || this.#isOver) return;
-    const callback = (): void => {
-      this.#unsent.shift();
-      this.unsentBytes -= message.length;
-      this.#sendNext();
-    };
-    this.#call.sendMessageWithContext({ callback }, message);
-    if (this.#wantsEnd && this.#unsent.length === 1) this.#call.halfClose();
-  }
-}
-
-async function secure(socket: Socket, url: URL, tls: LinkOptions["tls"]): Promise<Socket> {
+function dial(url: URL, tls: LinkOptions["tls"]): Socket {
   const host = url.hostname.replace(/^\[(.*)\]$/, "$1");
+  if (url.protocol === "http:") return connectTcp({ host, port: Number(url.port || 80) });
   const name = isIP(host) === 0 ? { servername: host } : {};
-  const secured = connectTls({ host, ...name, ...tls, socket, ALPNProtocols: ["h2"] });
-  await once(secured, "secureConnect");
-  return secured;
-}
-
-function errorOf({ code, details }: StatusObject): EtcdError | undefined {
-  if ((code as number) === (Code.OK as number)) return undefined;
-  // HTTP/2 promises that a refused stream was not processed. grpc-js shows it only in this text.
-  if (details === "Stream refused by server") return new UnavailableError(details);
-  const error = new EtcdError(code as number, details);
-  return isEtcdError(error, "compacted") ? new CompactedError() : error;
+  return connectTls({
+    ...name,
+    ...tls,
+    host,
+    port: Number(url.port || 443),
+    ALPNProtocols: ["h2"],
+  });
 }

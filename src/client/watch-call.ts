@@ -6,7 +6,8 @@ import { NO_BYTES } from "../wire/protobuf.ts";
 import { codecs, methods } from "../wire/schema.ts";
 import type { Draft } from "../wire/schema.ts";
 import { CompactedError, WatchCanceledError } from "./errors.ts";
-import type { Link, Stream } from "./link.ts";
+import type { Link } from "./link.ts";
+import type { Stream } from "./stream.ts";
 import type { Header } from "./values.ts";
 import { decodeWatchResponse } from "./watch-response.ts";
 import type { WatchResponse, WireEvent } from "./watch-response.ts";
@@ -70,7 +71,6 @@ export class WatchCall<Owner> {
         },
       },
     );
-    this.#stream.read();
   }
 
   create(owner: Owner, createRequest: Draft<WatchCreateRequest>): void {
@@ -128,7 +128,6 @@ export class WatchCall<Owner> {
     if (response.created) this.#onCreated(response);
     else if (response.watchId === ALL_WATCHERS) this.#onAnswer(response.header);
     else this.#onNews(response);
-    this.#stream.read();
   }
 
   #onCreated(response: WatchResponse): void {

@@ -4,8 +4,9 @@ import type { Call, Conversation, Handler, Responses } from "../api/service.ts";
 import { MiB } from "../base/bytes.ts";
 import type { Connection, SendOptions } from "../client/connection.ts";
 import { UnavailableError, UnknownOutcomeError, isMishap } from "../client/errors.ts";
-import type { Stream } from "../client/link.ts";
+import { Limit } from "../client/limit.ts";
 import { fixedIdentity } from "../client/login.ts";
+import type { Stream } from "../client/stream.ts";
 import { Code, EtcdError, etcdError } from "../wire/errors.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import type { Method } from "../wire/schema.ts";
@@ -39,9 +40,9 @@ export function forward(connection: Connection, method: Method): Handler {
 /** The client's own deadline ends the call, by cancelling it. */
 function optionsFor(call: Call): SendOptions {
   const identity = fixedIdentity(tokenOf(call));
-  const cancellation = new AbortController();
-  call.onCancel(() => cancellation.abort(etcdError("canceled")));
-  return { identity, signal: cancellation.signal, timeoutMs: Infinity, retryMs: RETRY_MS };
+  const limit = new Limit(Infinity);
+  call.onCancel(() => limit.end(etcdError("canceled")));
+  return { identity, ownLimit: limit, retryMs: RETRY_MS };
 }
 
 function forClient(error: unknown): EtcdError {
@@ -69,14 +70,13 @@ class Pipe implements Conversation {
         path,
         { ...headers, needsLeader },
         {
-          onMessage: (message) => responses.send(message) && stream.read(),
+          onMessage: (message) => responses.send(message) || stream.pause(),
           onEnd(error) {
             if (isMishap(error) && error?.code !== Code.Canceled) connection.leave(link);
             responses.end(error && forClient(error));
           },
         },
       );
-      stream.read();
       this.#stream = stream;
     });
     this.#opening = opening.catch((error: unknown) => responses.end(forClient(error)));
@@ -98,7 +98,7 @@ class Pipe implements Conversation {
   }
 
   onDrain(): void {
-    this.#stream?.read();
+    this.#stream?.resume();
   }
 
   onClose(): void {

@@ -4,12 +4,12 @@ import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from 
 import type { Socket } from "node:net";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
+import { StreamTables } from "../base/stream-tables.ts";
 import type { Caller } from "./calls.ts";
 import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-internals.ts";
 import type { Room } from "./grpc-internals.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
 import { commonNameOf } from "./sockets.ts";
-import { StreamTables } from "./stream-tables.ts";
 
 export interface GrpcServerOptions {
   readonly maxMessageBytes: number;

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { constants } from "node:http2";
 import { expect, test } from "vitest";
-import { StreamTables } from "../../src/transport/stream-tables.ts";
+import { StreamTables } from "../../src/base/stream-tables.ts";
 import { framed, rawSession } from "./raw-grpc.ts";
 import { bytes, eventually, MiB, startServer } from "./rig.ts";
 
