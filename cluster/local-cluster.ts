@@ -7,7 +7,7 @@ import { OperatorError } from "../src/base/operator-error.ts";
 import { packageRoot } from "../src/base/package-root.ts";
 import { MemberProcess } from "./member-process.ts";
 import type { MemberPlan } from "./member-process.ts";
-import { LOOPBACK, isFree, reservePort } from "./ports.ts";
+import { LOOPBACK, reservePort } from "./ports.ts";
 
 export const QUORATE: readonly string[] = [process.execPath, join(packageRoot, "bin/quorate.cjs")];
 export const ETCD: readonly string[] = ["etcd"];
@@ -80,8 +80,8 @@ export class LocalCluster {
     const { peerScheme = "http", frontPeerPort } = this.#options;
     const position = this.members.length;
     const name = `m${position + 1}`;
-    const client = await portFor(ports?.[position]?.client);
-    const peer = await portFor(ports?.[position]?.peer);
+    const client = ports?.[position]?.client ?? (await reservePort());
+    const peer = ports?.[position]?.peer ?? (await reservePort());
     const plan = {
       name,
       dataDir: join(folder, name),
@@ -129,12 +129,4 @@ export class LocalCluster {
   async kill(): Promise<void> {
     await Promise.all(this.members.map((member) => member.kill()));
   }
-}
-
-async function portFor(wanted: number | undefined): Promise<number> {
-  if (wanted === undefined) return reservePort();
-  if (await isFree(wanted)) return wanted;
-  throw new OperatorError(
-    `port ${wanted} is in use; stop whatever listens on ${LOOPBACK}:${wanted}`,
-  );
 }

@@ -58,7 +58,7 @@ export const duration: Format<number> = {
 
 export function oneOf<const Choice extends string>(...choices: Choice[]): Format<Choice> {
   return {
-    name: choices.join("|"),
+    name: choices.filter(Boolean).join("|"),
     expected: `one of ${choices.join(", ")}`,
     parse: (value) => choices.find((choice) => choice.toLowerCase() === value.toLowerCase()),
   };

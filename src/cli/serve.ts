@@ -61,6 +61,12 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
     firstBoot: () => firstBoot(config, environment),
     forceNewCluster: config.forceNewCluster,
   });
+  if (config.forceNewCluster) {
+    logger.warn(
+      {},
+      "--force-new-cluster drops all other members at every start; now remove the flag",
+    );
+  }
   const metricsPage = metricsRoute(traffic, () => memberMetrics(member, syncs));
   const routes = new Map(healthRoutes(member)).set("/metrics", metricsPage);
   const ports = { routes, tls: config.clientTls, logger };

@@ -1,4 +1,6 @@
+import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
+import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { LOOPBACK, isFree } from "../../cluster/ports.ts";
 import { tempFolder } from "../support/cluster.ts";
@@ -18,6 +20,14 @@ test("it names the leader, outlives it, stops on Ctrl-C, and keeps the data", as
   expect(await daemon.exited).toBe(0);
   for (const { pid } of members) expect(() => process.kill(pid, 0)).toThrow("ESRCH");
 
+  const elsewhere = [`--data-dir=${folder}`, `--port=${(await reserveSixPorts())[0]}`];
+  expect(await runQuorate(["cluster", ...elsewhere])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(
+      RegExp(`^quorate: .* has other ports; set --port=${ports[0]},.*\n$`),
+    ),
+  });
+
   const again = await launch(folder, ports[0]!);
   for (const { rpc } of again.members) expect(await rpc.get("greeting")).toBe("hello");
 });
@@ -36,6 +46,15 @@ test("a port in use gets one line", async () => {
   onTestFinished(() => void holder.close());
   const flags = [`--data-dir=${tempFolder()}`, `--port=${ports[0]}`];
   const { code, stderr } = await runQuorate(["cluster", ...flags]);
-  expect(stderr).toMatch(RegExp(`^quorate: port ${ports[3]} is in use.*\n$`));
+  expect(stderr).toMatch(RegExp(`^quorate: port ${ports[3]} is in use.*--port\n$`));
+  expect(code).toBe(1);
+});
+
+test("so does a data folder that cannot be made", async () => {
+  const file = join(tempFolder(), "file");
+  writeFileSync(file, "");
+  const flags = [`--data-dir=${file}`, `--port=${(await reserveSixPorts())[0]}`];
+  const { code, stderr } = await runQuorate(["cluster", ...flags]);
+  expect(stderr).toMatch(/^quorate: cannot write to the data folder .*--data-dir\n$/);
   expect(code).toBe(1);
 });
