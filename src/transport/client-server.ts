@@ -8,6 +8,7 @@ import { methods } from "../wire/schema.ts";
 import type { MethodName } from "../wire/schema.ts";
 import { Calls } from "./calls.ts";
 import type { Endpoint } from "./calls.ts";
+import { Uploads } from "./gateway/uploads.ts";
 import { GrpcServer } from "./grpc-server.ts";
 import type { Keepalive } from "./grpc-server.ts";
 import { healthHandlers, healthService } from "./health.ts";
@@ -89,11 +90,12 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
 
   const namesUser = ({ socket }: IncomingMessage): boolean =>
     certificatesNameUsers && options.isAuthEnabled?.() === true && Boolean(commonNameOf(socket));
+  const uploads = new Uploads(maxArrivingBytes);
   // Most members never need the gateway, so it loads at its first request.
   let loaded: typeof import("./gateway/gateway.ts") | undefined;
   const gateway: Gateway = async (...request) => {
     loaded ??= await import("./gateway/gateway.ts");
-    loaded.serveJson({ calls, endpoints, maxMessageBytes, namesUser }, ...request);
+    loaded.serveJson({ calls, endpoints, maxMessageBytes, uploads, namesUser }, ...request);
   };
   const http = createHttpServer({
     routes: options.routes,

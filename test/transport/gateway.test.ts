@@ -1,6 +1,8 @@
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
+import type { IncomingMessage } from "node:http";
 import { connect } from "node:net";
+import { json } from "node:stream/consumers";
 import { fromBinary, ScalarType, toJson as libraryJson } from "@bufbuild/protobuf";
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import fc from "fast-check";
@@ -119,6 +121,40 @@ describe("a unary call", () => {
   test("is not found when the gateway is off", async () => {
     const { url } = await startServer({ gateway: false });
     expect((await fetch(new URL("/v3/kv/put", url), { method: "POST" })).status).toBe(404);
+  });
+});
+
+describe("uploads that have arrived in part", () => {
+  /** Each of these counts as over 50 MiB, so two fit and a third does not. */
+  const start = `{"x":"${"\\/".padEnd(KiB, "A").repeat(3300)}`;
+
+  async function fillRoom() {
+    const { url } = await startServer();
+    const uploads = [0, 1, 2].map(() => {
+      const request = openPost(url, "/v3/kv/put");
+      request.write(start);
+      const reply = new Promise<IncomingMessage>((resolve) => request.on("response", resolve));
+      return { request, reply };
+    });
+    const refused = await Promise.race(uploads.map((each) => each.reply.then(() => each)));
+    return { url, refused, held: uploads.filter((each) => each !== refused) };
+  }
+
+  test("are refused before their end once they take too much together", async () => {
+    const { url, refused, held } = await fillRoom();
+    const reply = await refused.reply;
+    expect(reply.statusCode).toBe(429);
+    expect(await json(reply)).toMatchObject({ message: "etcdserver: too many requests" });
+    expect((await post(url, "/v3/kv/put", "{}")).status).toBe(200);
+    for (const { request } of held) request.end('"}');
+    for (const { reply } of held) expect((await reply).statusCode).toBe(200);
+  });
+
+  test("give their room back when the client hangs up", async () => {
+    const { url, held } = await fillRoom();
+    const statusOfAnother = async () => (await post(url, "/v3/kv/put", `${start}"}`)).status;
+    for (const { request } of held) request.destroy();
+    await eventually(async () => expect(await statusOfAnother()).toBe(200));
   });
 });
 

@@ -12,12 +12,14 @@ import { descriptorsOf } from "./descriptors.ts";
 import type { Descriptors } from "./descriptors.ts";
 import { gatewayPaths } from "./paths.ts";
 import { RequestReader } from "./read-json.ts";
+import type { Uploads } from "./uploads.ts";
 import { toJson } from "./write-json.ts";
 
 export interface GatewayOptions {
   readonly calls: Calls;
   readonly endpoints: ReadonlyMap<MethodName, Endpoint>;
   readonly maxMessageBytes: number;
+  readonly uploads: Uploads;
   /** Whether the request's certificate names a user, which the gateway must not act as. */
   readonly namesUser: (request: IncomingMessage) => boolean;
 }
@@ -69,7 +71,7 @@ export function serveJson(
       "the gateway cannot act as a certificate's CommonName; use a certificate without one, and a token",
     );
   } else {
-    const call = new JsonCall(route, options.maxMessageBytes, request, response);
+    const call = new JsonCall(route, options, request, response);
     options.calls.serve(endpoint, call, anonymous);
   }
 }
@@ -89,25 +91,26 @@ class JsonCall implements Wire {
   readonly #route: Route;
   readonly #request: IncomingMessage;
   readonly #response: ServerResponse;
-  readonly #reader: RequestReader;
+  readonly #uploads: Uploads;
+  /** Once it is gone, the rest of the body is dropped. */
+  #reader: RequestReader | undefined;
   readonly #arrived: (Buffer | EtcdError | "end")[] = [];
   #listener: WireListener | undefined;
   #readWanted = false;
   #hadRequest = false;
-  /** After this, the rest of the body is dropped. */
-  #doneReading = false;
   /** A large message is written in slices. This keeps what follows it in order. */
   #output = Promise.resolve();
 
   constructor(
     route: Route,
-    maxMessageBytes: number,
+    { maxMessageBytes, uploads }: GatewayOptions,
     request: IncomingMessage,
     response: ServerResponse,
   ) {
     this.#route = route;
     this.#request = request;
     this.#response = response;
+    this.#uploads = uploads;
     this.#reader = new RequestReader(route.request, maxMessageBytes, (message) => {
       this.#hadRequest = true;
       this.#arrived.push(message);
@@ -116,11 +119,14 @@ class JsonCall implements Wire {
 
   start(listener: WireListener): void {
     this.#listener = listener;
-    this.#response.on("close", () => listener.onCancel());
-    this.#request.on("data", (chunk: Buffer) => this.#read(() => this.#reader.write(chunk)));
+    this.#response.on("close", () => {
+      this.#stopReading();
+      listener.onCancel();
+    });
+    this.#request.on("data", (chunk: Buffer) => this.#read((reader) => reader.write(chunk)));
     this.#request.on("end", () =>
-      this.#read(() => {
-        this.#reader.end();
+      this.#read((reader) => {
+        reader.end();
         // An empty body stands for an empty request.
         this.#arrived.push(this.#hadRequest || this.#route.requestStream ? "end" : Buffer.alloc(0));
       }),
@@ -173,10 +179,11 @@ class JsonCall implements Wire {
     });
   }
 
-  #read(parse: () => void): void {
-    if (this.#doneReading) return;
+  #read(parse: (reader: RequestReader) => void): void {
+    if (this.#reader === undefined) return;
     try {
-      parse();
+      parse(this.#reader);
+      this.#uploads.hold(this, this.#reader.heldBytes);
     } catch (error) {
       if (!(error instanceof EtcdError)) throw error;
       this.#arrived.push(error);
@@ -184,12 +191,13 @@ class JsonCall implements Wire {
     }
     if (this.#arrived.length === 0) return;
     if (!this.#route.requestStream) this.#stopReading();
-    if (!this.#doneReading) this.#request.pause();
+    if (this.#reader !== undefined) this.#request.pause();
     if (this.#readWanted) this.startRead();
   }
 
   #stopReading(): void {
-    this.#doneReading = true;
+    this.#reader = undefined;
+    this.#uploads.release(this);
     this.#request.resume();
   }
 

@@ -1,4 +1,5 @@
 // Turns a request body, which may be many JSON values over a long time, into encoded requests.
+import { isAscii } from "node:buffer";
 import { fromJson, toBinary } from "@bufbuild/protobuf";
 import type { DescMessage, JsonValue } from "@bufbuild/protobuf";
 import { Tokenizer, TokenParser, TokenType } from "@streamparser/json";
@@ -9,6 +10,10 @@ const maxDepth = 200;
 /** Reading a request is not sliced, and takes time by the token. */
 const bytesPerToken = 8;
 const maxReasonLength = 200;
+/** About what a token takes once it is parsed. */
+const tokenHeapBytes = 32;
+/** The tokenizer keeps each escape, and each run of text beyond ASCII, as a string of its own. */
+const mixedTextFactor = 16;
 
 /** Lease IDs come as bare numbers, and a double would round them. */
 class LosslessTokenizer extends Tokenizer {
@@ -24,13 +29,17 @@ export class RequestReader {
   #bytes = 0;
   #tokens = 0;
   #depth = 0;
+  #textHeapBytes = 0;
+  /** The tokenizer keeps the latest string, even between two values. */
+  #lastStringLength = 0;
 
   constructor(type: DescMessage, maxMessageBytes: number, onRequest: (request: Buffer) => void) {
     // Room for base64, names and indentation.
     this.#maxJsonBytes = 2 * maxMessageBytes;
     const parser = new TokenParser({ separator: "", paths: ["$"] });
     this.#tokenizer.onToken = (parsed) => {
-      const { token } = parsed;
+      const { token, value } = parsed;
+      if (token === TokenType.STRING) this.#lastStringLength = (value as string).length;
       if (token === TokenType.LEFT_BRACE || token === TokenType.LEFT_BRACKET) this.#depth++;
       if (token === TokenType.RIGHT_BRACE || token === TokenType.RIGHT_BRACKET) this.#depth--;
       if (this.#depth > maxDepth) throw new Error(`nested more than ${maxDepth} levels deep`);
@@ -38,7 +47,7 @@ export class RequestReader {
       parser.write(parsed);
     };
     parser.onValue = ({ value }) => {
-      this.#bytes = this.#tokens = 0;
+      this.#bytes = this.#tokens = this.#textHeapBytes = 0;
       const message = fromJson(type, knownFields(type, value as JsonValue));
       const { buffer, byteOffset, length } = toBinary(type, message);
       if (length > maxMessageBytes) throw tooLarge(`is larger than ${maxMessageBytes} bytes`);
@@ -46,8 +55,15 @@ export class RequestReader {
     };
   }
 
+  /** An estimate of the memory that the unfinished request takes. */
+  get heldBytes(): number {
+    return Math.max(this.#textHeapBytes, this.#lastStringLength) + this.#tokens * tokenHeapBytes;
+  }
+
   /** Throws an `EtcdError`, after which it must not be used again. */
   write(chunk: Buffer): void {
+    const isPlain = isAscii(chunk) && !chunk.includes("\\");
+    this.#textHeapBytes += chunk.length * (isPlain ? 1 : mixedTextFactor);
     this.#bytes += chunk.length;
     explain(() => this.#tokenizer.write(chunk));
     if (this.#bytes > this.#maxJsonBytes) {
