@@ -12,37 +12,55 @@ import { type Sample, type Suite, duration } from "../measure.ts";
 import { PROGRAMS, type Site } from "../site.ts";
 import { PREFIX, fillLarge, keysOf } from "./ranges.ts";
 
+/** etcd's wait for its first election is drawn at random, so a single run says little. */
+const RUNS = 5;
 const RESTORERS = { quorate: QUORATE, etcd: ["etcdctl"] };
 
 export const operations: Suite = {
   setUp: (site) => site.start().then(() => fillLarge(site)),
   workloads: {
+    /** Once, because a member that takes a backup has seldom just taken another. */
     backup: (site) =>
       duration(site, async () => assert.ok((await backUp(site.line())) > 256 * keysOf(site))),
-    /** Up to the first read, since each side leaves a different share of the work to its start. */
     async restore(site) {
       const [file, blobs] = [join(site.folder, "backup.db"), [] as Buffer[]];
       await backUp(site.line(), (blob) => blobs.push(blob));
       writeFileSync(file, Buffer.concat(blobs));
-      const { members, initialCluster } = await planAnother(site, "restored", 1);
-      const { name, dataDir, peerUrl } = members[0]!;
-      const [program, ...args] = [...RESTORERS[site.side], "snapshot", "restore", file];
-      args.push(`--name=${name}`, `--data-dir=${dataDir}`, `--initial-cluster=${initialCluster}`);
-      args.push(`--initial-advertise-peer-urls=${peerUrl}`);
-      return duration(site, async () => {
-        await promisify(execFile)(program!, args);
-        await serve(members, keysOf(site));
-        await members[0]!.kill();
-      });
+      return meanOf((run) => restore(site, file, run));
     },
-    "start-alone": (site) => firstStart(site, 1),
-    "start-three": (site) => firstStart(site, 3),
-    async "restart-all"(site) {
-      await site.cluster.kill();
-      return duration(site, () => serve(site.cluster.members, keysOf(site)));
-    },
+    "start-alone": (site) => meanOf((run) => firstStart(site, 1, run)),
+    "start-three": (site) => meanOf((run) => firstStart(site, 3, run)),
+    "restart-all": (site) =>
+      meanOf(async () => {
+        await site.cluster.kill();
+        return duration(site, () => serve(site.cluster.members, keysOf(site)));
+      }),
   },
 };
+
+async function meanOf(measure: (run: number) => Promise<Sample>): Promise<Sample> {
+  let [value, cpuMicros] = [0, 0];
+  for (let run = 0; run < RUNS; run++) {
+    const sample = await measure(run);
+    value += sample.value / RUNS;
+    cpuMicros += sample.cpuMicros! / RUNS;
+  }
+  return { unit: "ms", value, cpuMicros };
+}
+
+/** Up to the first read, since each side leaves a different share of the work to its start. */
+async function restore(site: Site, file: string, run: number): Promise<Sample> {
+  const { members, initialCluster } = await planAnother(site, `restored-${run}`, 1);
+  const { name, dataDir, peerUrl } = members[0]!;
+  const [program, ...args] = [...RESTORERS[site.side], "snapshot", "restore", file];
+  args.push(`--name=${name}`, `--data-dir=${dataDir}`, `--initial-cluster=${initialCluster}`);
+  args.push(`--initial-advertise-peer-urls=${peerUrl}`);
+  return duration(site, async () => {
+    await promisify(execFile)(program!, args);
+    await serve(members, keysOf(site));
+    await members[0]!.kill();
+  });
+}
 
 async function planAnother(site: Site, name: string, size: number): Promise<LocalCluster> {
   const folder = join(site.folder, name);
@@ -52,8 +70,8 @@ async function planAnother(site: Site, name: string, size: number): Promise<Loca
   return cluster;
 }
 
-async function firstStart(site: Site, size: number): Promise<Sample> {
-  const cluster = await planAnother(site, `fresh-${size}`, size);
+async function firstStart(site: Site, size: number, run: number): Promise<Sample> {
+  const cluster = await planAnother(site, `fresh-${size}-${run}`, size);
   // Ending them is what adds their CPU time to the site's.
   return duration(site, () => serve(cluster.members, 0).then(() => cluster.kill()));
 }

@@ -38,7 +38,7 @@ export interface BucketSource {
 export interface BoltStream {
   /** Of all the chunks together. */
   readonly sizeBytes: number;
-  /** Each is at most 1 MiB. The last one is the SHA-256 of the others. */
+  /** Each is at most 1 MiB, and valid until the next is taken. The last is the SHA-256 of the rest. */
   readonly chunks: AsyncGenerator<Buffer, void, void>;
 }
 
@@ -70,8 +70,12 @@ async function* pages(
     [0, 1].map((page) => encodeMeta(page, { ...meta, transaction: BigInt(page) })),
   );
   const layout = new Layout<Buffer>(nodeBytes);
+  // A fresh buffer for each batch would soon cost a collection of the member's whole heap.
+  let scratch: Buffer = NO_BYTES;
   for await (const nodes of layout.nodes(buckets, ({ records }) => checked(records()))) {
-    const bytes = Buffer.alloc(nodes.reduce((sum, node) => sum + node.pageCount, 0) * PAGE_BYTES);
+    const length = nodes.reduce((sum, node) => sum + node.pageCount, 0) * PAGE_BYTES;
+    if (scratch.length < length) scratch = Buffer.allocUnsafe(2 * length);
+    const bytes = scratch.subarray(0, length).fill(0);
     for (const node of nodes) {
       encodeNode(node, bytes.subarray((node.page - nodes[0]!.page) * PAGE_BYTES));
     }

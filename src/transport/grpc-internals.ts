@@ -76,7 +76,7 @@ const responseOptions = { waitForTrailers: true, sendDate: false };
 const okTrailers = { "grpc-status": "0" };
 
 /** A longer message is cheaper to write beside its prefix than to copy behind it. */
-export const MAX_COPIED_BYTES = 16 * 1024;
+const MAX_COPIED_BYTES = 16 * 1024;
 
 function ignore(): void {}
 
@@ -161,6 +161,11 @@ export class BareCall extends BaseServerInterceptingCall {
     const parts = this as unknown as PrivateCall;
     parts.metadataSent = true;
     parts.stream.respond(responseHeaders, responseOptions);
+  }
+
+  override sendMessage(message: Buffer, onSent: () => void): void {
+    if (message.length < MAX_COPIED_BYTES) super.sendMessage(message, onSent);
+    else this.sendParts([message], onSent);
   }
 
   /** The parts go to the socket as they are, so many calls can share them. */

@@ -36,6 +36,9 @@ export class FieldReader extends protobuf.BufferReader {
 
   /** An int64 that counts something. Past 2^53 it is rounded, which keeps it above any real count. */
   count(): number {
+    // Up to four bytes need no Long, whose two objects were a tenth of a restore's work.
+    const end = Math.min(this.pos + 4, this.len);
+    for (let at = this.pos; at < end; at++) if (this.buf[at]! < 0x80) return this.uint32();
     const { low, high } = this.#wholeInt64();
     return high * 2 ** 32 + (low >>> 0);
   }

@@ -69,7 +69,7 @@ describe("writing", () => {
     const parts: Buffer[] = [];
     for await (const chunk of chunks) {
       expect(chunk.length).toBeLessThanOrEqual(1 << 20);
-      parts.push(chunk);
+      parts.push(Buffer.from(chunk));
       expect(taken).toBeLessThanOrEqual(parts.length + 4);
     }
     await writeFile(path, parts);
