@@ -1,8 +1,9 @@
 // Our client against the `etcd3` package. Both talk to quorate, and the CPU time is the client's.
 import assert from "node:assert/strict";
 import { Etcd3 } from "etcd3";
+// The built package, as users get it: tsx adds a cost to every closure in the source.
+import { connect } from "quorate";
 import { QUORATE } from "../../cluster/local-cluster.ts";
-import { connect } from "../../src/client/index.ts";
 import { Tally, eventRate } from "../audience.ts";
 import { inTurn, keyAt, putsOf, valueOf, write } from "../data.ts";
 import { type Suite, rate, times } from "../measure.ts";

@@ -14,14 +14,6 @@ export function tuneEngine(): void {
 }
 
 /**
- * For a process that keeps nothing. With many calls in flight, V8 takes their objects for lasting
- * ones and makes them in the old generation, where they hold finished calls and cost half as much again.
- */
-export function expectShortLives(): void {
-  setFlagsFromString("--no-allocation-site-pretenuring");
-}
-
-/**
  * A full collection starts when the heap and its buffers have grown by a share of the heap. With
  * V8's own share, a small heap that passes on large values collects all the time, and a large
  * index may first grow to several times its size. So the share follows the heap's size.

@@ -91,9 +91,7 @@ export class Connection {
   /** Sends an encoded request for its one response. */
   send(name: MethodName, request: Buffer, options: SendOptions = {}): Promise<Buffer> {
     return this.persist(name, request, options, (link, headers, limit) =>
-      link.call(methods[name].path, headers, request, (stream) => {
-        limit.onStop = () => stream.cancel();
-      }),
+      link.call(methods[name].path, headers, request, limit),
     );
   }
 

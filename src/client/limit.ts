@@ -7,11 +7,10 @@ export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 export class Limit {
   /** Set once the call must stop. */
   stop: { readonly reason: unknown; readonly isTimeout: boolean } | undefined;
-  /** Interrupts the step that is in progress. */
-  onStop: (() => void) | undefined;
 
   readonly #signal: AbortSignal | undefined;
   readonly #timer: NodeJS.Timeout | undefined;
+  #interrupt: (() => void) | undefined;
 
   constructor(timeoutMs: number, signal?: AbortSignal) {
     signal?.throwIfAborted();
@@ -23,12 +22,20 @@ export class Limit {
     }, timeoutMs);
   }
 
+  /**
+   * Sets how to interrupt the step that is in progress. It is a method because V8 makes a function
+   * that is assigned straight to a property in the old generation, where it keeps its call alive.
+   */
+  onStop(interrupt: () => void): void {
+    this.#interrupt = interrupt;
+    if (this.stop !== undefined) interrupt();
+  }
+
   /** Stops waiting at the limit. The work itself may be shared, and goes on. */
   wait<T>(work: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.onStop = () => reject(this.stop?.reason);
+      this.onStop(() => reject(this.stop?.reason));
       work.then(resolve, reject);
-      if (this.stop !== undefined) this.onStop();
     });
   }
 
@@ -43,7 +50,7 @@ export class Limit {
 
   end(reason: unknown, isTimeout = false): void {
     this.stop ??= { reason, isTimeout };
-    this.onStop?.();
+    this.#interrupt?.();
   }
 }
 

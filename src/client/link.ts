@@ -11,6 +11,7 @@ import type { Requester } from "../base/requester.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import { UnavailableError } from "./errors.ts";
+import type { Limit } from "./limit.ts";
 import { Stream } from "./stream.ts";
 import type { Carrier, Listener } from "./stream.ts";
 
@@ -93,13 +94,8 @@ export class Link implements Carrier {
     return new Stream(http2, this, listener);
   }
 
-  /** Sends one message for one answer. `onOpen` gets the stream, in order to cancel it. */
-  call(
-    path: string,
-    headers: CallHeaders,
-    request: Buffer,
-    onOpen?: (stream: Stream) => void,
-  ): Promise<Buffer> {
+  /** Sends one message for one answer. */
+  call(path: string, headers: CallHeaders, request: Buffer, limit?: Limit): Promise<Buffer> {
     return new Promise((resolve, reject) => {
       let response: Buffer | undefined;
       const stream = this.open(path, headers, {
@@ -111,7 +107,7 @@ export class Link implements Carrier {
       });
       stream.write(request);
       stream.end();
-      onOpen?.(stream);
+      limit?.onStop(() => stream.cancel());
     });
   }
 

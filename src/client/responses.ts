@@ -16,7 +16,7 @@ export async function* responsesTo(
 ): AsyncGenerator<Buffer, void> {
   const inbox = await connection.persist(name, request, options, async (link, headers, limit) => {
     const opened = new Inbox(link, methods[name].path, headers, request);
-    limit.onStop = () => opened.stream.cancel();
+    limit.onStop(() => opened.stream.cancel());
     await opened.hasMore();
     return opened;
   });

@@ -150,11 +150,13 @@ export class BareCall extends BaseServerInterceptingCall {
       decoder.readPartialMessage = [];
       release();
     };
-    parts.handleDataFrame = (chunk) => {
+    // V8 would make a function that is assigned straight to a property in the old generation.
+    const onChunk = (chunk: Buffer): void => {
       if (deliverWhole(parts, chunk)) return;
       basePrototype.handleDataFrame.call(parts, chunk);
       count();
     };
+    parts.handleDataFrame = onChunk;
   }
 
   override sendMetadata(): void {
