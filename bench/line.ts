@@ -5,7 +5,7 @@ import type { ClientHttp2Session, ClientHttp2Stream, IncomingHttpHeaders } from 
 import { MiB } from "../src/base/bytes.ts";
 import { type Requester, requesterOf } from "../src/base/requester.ts";
 import type { Methods } from "../src/wire/messages.ts";
-import { FieldReader, VARINT } from "../src/wire/protobuf.ts";
+import { VARINT } from "../src/wire/protobuf.ts";
 import { type Draft, type MethodName, methods } from "../src/wire/schema.ts";
 
 export type Message<Name extends MethodName> = Draft<Methods[Name]["request"]>;
@@ -28,13 +28,19 @@ export function encode<Name extends MethodName>(name: Name, message: Message<Nam
 /** By field number: the value of a number or a flag, or how often any other field occurs. */
 export function skim(message: Buffer): number[] {
   const fields = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
-  for (const reader = new FieldReader(message); reader.before(message.length);) {
-    const tag = reader.uint32();
+  for (let at = 0; at < message.length;) {
+    // Every tag here is one byte, and a value or a length follows it.
+    const tag = message[at++]!;
+    let number = 0;
+    for (let weight = 1, byte = 0x80; byte >= 0x80; weight *= 0x80) {
+      byte = message[at++]!;
+      number += (byte & 0x7f) * weight;
+    }
     if ((tag & 7) === VARINT) {
-      fields[tag >>> 3] = reader.count();
+      fields[tag >>> 3] = number;
     } else {
       fields[tag >>> 3]!++;
-      reader.pos = reader.limit();
+      at += number;
     }
   }
   return fields;
@@ -102,19 +108,21 @@ export class Line {
   }
 }
 
+/** Only a message that spans chunks is copied. */
 function unframing(onMessage: (message: Buffer) => void): (chunk: Buffer) => void {
-  let chunks: Buffer[] = [];
-  let held = 0;
-  let needed = PREFIX_BYTES;
+  let parts: Buffer[] = [];
+  let missing = PREFIX_BYTES;
+  let isPrefix = true;
   return (chunk) => {
-    chunks.push(chunk);
-    if ((held += chunk.length) < needed) return;
-    const bytes = chunks.length === 1 ? chunk : Buffer.concat(chunks);
-    for (let at = 0; ; at += needed) {
-      held = bytes.length - at;
-      needed = PREFIX_BYTES + (held < PREFIX_BYTES ? 0 : bytes.readUInt32BE(at + 1));
-      if (held < needed) return void (chunks = held === 0 ? [] : [bytes.subarray(at)]);
-      onMessage(bytes.subarray(at + PREFIX_BYTES, at + needed));
+    let at = 0;
+    while (missing <= chunk.length - at) {
+      let piece = chunk.subarray(at, (at += missing));
+      if (parts.length > 0) [piece, parts] = [Buffer.concat([...parts, piece]), []];
+      missing = isPrefix ? piece.readUInt32BE(1) : PREFIX_BYTES;
+      isPrefix = !isPrefix;
+      if (isPrefix) onMessage(piece);
     }
+    if (at < chunk.length) parts.push(chunk.subarray(at));
+    missing -= chunk.length - at;
   };
 }

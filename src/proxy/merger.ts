@@ -13,7 +13,7 @@
 //
 // Read on in shared-range.ts, which picks feeds, and feed.ts. scope.ts and watch-service.ts join
 // this to the cluster's permissions and to clients' streams.
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { systemClock } from "../base/clock.ts";
 import { perform } from "../base/work.ts";
 import type { Work } from "../base/work.ts";
@@ -21,7 +21,6 @@ import { CompactedError } from "../client/errors.ts";
 import type { ProgressKind } from "../client/watch-call.ts";
 import type { Watches } from "../client/watches.ts";
 import type { Batch } from "../watch/batch.ts";
-import { Round } from "../watch/pacing.ts";
 import type { Outlet, WatchSource, Watcher } from "../watch/watcher.ts";
 import type { EtcdError } from "../wire/errors.ts";
 import type { KeyRange } from "../wire/keys.ts";
@@ -43,7 +42,6 @@ interface Seat {
 }
 
 interface RoundState {
-  readonly pace: Round;
   /** Watchers at one position share encoded events, for as long as the round lasts. */
   readonly batches: Map<Feed, Batch>;
   readonly touched: Map<Feed, SharedRange>;
@@ -165,17 +163,16 @@ export class Merger implements WatchSource, RangeHome {
     this.#isDelivering = true;
     await nextTurn();
     while (this.#news.size > 0 || this.#outletsWithRoom.size > 0) {
-      const pace = new Round();
-      await perform(this.#runRound(pace), systemClock);
+      await perform(this.#runRound(), systemClock);
       this.budget.enforce();
       this.#announceAdvance();
-      await (pace.restMs === undefined ? nextTurn() : sleep(pace.restMs));
+      await nextTurn();
     }
     this.#isDelivering = false;
     this.#announceAdvance();
   }
 
-  *#runRound(pace: Round): Work<void> {
+  *#runRound(): Work<void> {
     const news = this.#news;
     this.#news = new Map();
     for (const [feed, shared] of news) {
@@ -184,7 +181,7 @@ export class Merger implements WatchSource, RangeHome {
     }
     this.#stopAt = Infinity;
 
-    const round: RoundState = { pace, batches: new Map(), touched: new Map(news), served: 0 };
+    const round: RoundState = { batches: new Map(), touched: new Map(news), served: 0 };
     for (const [feed, shared] of news) {
       // Mere progress moves the cursors of a live feed's watchers by implication.
       const concerned = feed === shared.live && !feed.hasUndelivered ? [] : [...feed.synced];
@@ -216,10 +213,7 @@ export class Merger implements WatchSource, RangeHome {
     }
     const cursor = (watcher.cursor = this.cursorOf(watcher));
     if (cursor < feed.first) return this.#move(watcher, seat);
-    const waiting = batch.changes.length - batch.positionOf(cursor);
-    if ((yield* watcher.take(batch)) > 0) {
-      round.pace.countResponse(Math.min(waiting, watcher.cursor - cursor));
-    }
+    yield* watcher.take(batch);
     if (!this.#seats.has(watcher)) return;
     if (batch.positionOf(watcher.cursor) < batch.changes.length) {
       this.#leave(watcher, feed);
