@@ -40,7 +40,7 @@ export class Backend {
         const [key, value] = pair;
         const content = audit.check(pair);
         if (key[0] === PAGE) {
-          onPage(this.pages.adopt(key, checksumOf(value), content), content);
+          onPage(this.pages.adopt(key, checksumOf(value), content.length), content);
         } else if (key[0] === ROW) {
           const [name, row] = Table.parseKey(key);
           this.table(name).adopt(row, checksumOf(value), content);

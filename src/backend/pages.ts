@@ -1,10 +1,10 @@
 import { FieldWriter } from "../wire/protobuf.ts";
 import { DamageError } from "./database.ts";
 import type { Database } from "./database.ts";
+import { PageCache } from "./page-cache.ts";
+import type { Slab } from "./page-cache.ts";
 import { PAGE, checksumOf, contentOf } from "./records.ts";
 import type { RecordBatch, Slot } from "./records.ts";
-
-const SLAB_BYTES = 256 * 1024;
 
 export interface PageOptions {
   /** A page takes no more items once it has this size. */
@@ -17,8 +17,10 @@ export class Page implements Slot {
   readonly number: number;
   size = 0;
   checksum = 0;
-  /** Undefined while the page is only on disk. It may be longer than `size`. */
-  bytes: Buffer | undefined;
+  /** Undefined while the page is only on disk. */
+  slab: Slab | undefined;
+  /** Within the slab. */
+  start = 0;
 
   constructor(number: number) {
     this.number = number;
@@ -34,8 +36,7 @@ function keyOf(page: Page): Buffer {
 
 /**
  * An append-only heap of bytes behind a cache. A record for each item would cost a LevelDB put and
- * a Buffer every time; a page shares both among dozens. Bytes never change in place, so a view of
- * them stays valid for good.
+ * a Buffer every time; a page shares both among dozens.
  */
 export class Pages {
   /** The size of all pages together. */
@@ -48,19 +49,22 @@ export class Pages {
   open: Page | undefined;
 
   readonly #database: Database;
-  readonly #options: PageOptions;
+  readonly #pageBytes: number;
+  readonly #cache: PageCache;
   #nextNumber = 0;
-  #slab: Buffer = Buffer.alloc(0);
+  /** The open page must be the last in its slab, so pages that are read go to another. */
+  #appending: Slab | undefined;
+  #reading: Slab | undefined;
   #unwritten = new Set<Page>();
   #beingWritten = new Set<Page>();
-  // First in, first out. Neighbours share a slab, which is freed only when all of them have left.
-  readonly #cached = new Set<Page>();
-  #cachedBytes = 0;
   #peeked: { readonly page: Page; readonly content: Buffer } | undefined;
 
-  constructor(database: Database, options: PageOptions) {
+  constructor(database: Database, { pageBytes, cacheBytes }: PageOptions) {
+    const isOnDisk = (page: Page): boolean =>
+      !this.#unwritten.has(page) && !this.#beingWritten.has(page);
     this.#database = database;
-    this.#options = options;
+    this.#pageBytes = pageBytes;
+    this.#cache = new PageCache(cacheBytes, isOnDisk);
   }
 
   get hasChanges(): boolean {
@@ -68,59 +72,61 @@ export class Pages {
   }
 
   /** Takes in a page that was found on disk. */
-  adopt(key: Buffer, checksum: number, content: Buffer): Page {
+  adopt(key: Buffer, checksum: number, size: number): Page {
     const page = new Page(key.readUIntBE(1, 6));
     page.checksum = checksum;
     this.#nextNumber = page.number + 1;
-    this.#resize(page, content.length);
-    this.#cache(page, content);
+    this.#resize(page, size);
     return page;
   }
 
   /** Adds `size` bytes to the end of `open`, for the caller to fill at once. */
   append(size: number): FieldWriter {
-    let page = this.open;
-    if (page === undefined || page.size >= this.#options.pageBytes || !fits(page, size)) {
-      page = this.#startPage(size);
+    if (this.#appending?.hasRoom(size) !== true) {
+      this.#appending = this.#cache.exchange(this.#appending, size);
+      this.open = undefined;
     }
-    const writer = new FieldWriter(this.bytesOf(page), page.size);
-    this.#resize(page, page.size + size);
-    this.#unwritten.add(page);
+    const slab = this.#appending;
+    if (this.open === undefined || this.open.size >= this.#pageBytes) {
+      slab.admit((this.open = new Page(this.#nextNumber++)));
+    }
+    const writer = new FieldWriter(slab.bytes, slab.usedBytes);
+    slab.usedBytes += size;
+    this.#resize(this.open, this.open.size + size);
+    this.#unwritten.add(this.open);
     this.unwrittenBytes += size;
     return writer;
   }
 
-  bytesOf(page: Page): Buffer {
-    if (page.bytes !== undefined) return page.bytes;
-    const content = this.#read(page);
-    this.#cache(page, content);
-    return content;
+  /** Copies a part of the page to `target`. */
+  copy(page: Page, offset: number, length: number, target: Buffer, position: number): void {
+    const { bytes } = page.slab ?? this.#keep(page, this.#read(page));
+    bytes.copy(target, position, page.start + offset, page.start + offset + length);
   }
 
-  /** Like `bytesOf`, for a pass over all pages, which would push the useful ones out of the cache. */
+  /** For a pass over all pages, which would push the useful ones out of the cache. */
   peek(page: Page): Buffer {
-    if (page.bytes !== undefined) return page.bytes;
-    if (this.#peeked?.page !== page) this.#peeked = { page, content: this.#read(page) };
+    if (this.#peeked?.page !== page || this.#peeked.content.length !== page.size) {
+      const content = viewOf(page);
+      this.#peeked = { page, content: content ? Buffer.from(content) : this.#read(page) };
+    }
     return this.#peeked.content;
   }
 
   /** Gives the page new content. An empty page is deleted. */
   replace(page: Page, content: Buffer): void {
-    if (page === this.open) this.#closePage();
-    this.#evict(page);
-    this.#peeked = undefined;
+    if (page === this.open) this.open = undefined;
+    this.#peeked = page.slab = undefined;
     this.staleBytes += page.size;
     this.#resize(page, content.length);
     this.#unwritten.add(page);
     this.unwrittenBytes += content.length;
-    if (content.length > 0) this.#cache(page, content);
+    if (content.length > 0) this.#keep(page, content);
   }
 
   /** The pages stay in memory until `written` is called. */
   writeTo(batch: RecordBatch): void {
-    for (const page of this.#unwritten) {
-      batch.write(page, keyOf(page), page.bytes?.subarray(0, page.size));
-    }
+    for (const page of this.#unwritten) batch.write(page, keyOf(page), viewOf(page));
     this.#beingWritten = this.#unwritten;
     this.#unwritten = new Set();
     this.unwrittenBytes = 0;
@@ -130,23 +136,14 @@ export class Pages {
     this.#beingWritten.clear();
   }
 
-  #startPage(firstSize: number): Page {
-    this.#closePage();
-    if (this.#slab.length < firstSize) {
-      // A whole number of items this size, so that large ones leave little unused.
-      this.#slab = Buffer.allocUnsafeSlow(Math.ceil(SLAB_BYTES / firstSize) * firstSize + 64);
+  #keep(page: Page, content: Buffer): Slab {
+    if (this.#reading?.hasRoom(content.length) !== true) {
+      this.#reading = this.#cache.exchange(this.#reading, content.length);
     }
-    const page = new Page(this.#nextNumber++);
-    page.bytes = this.#slab;
-    return (this.open = page);
-  }
-
-  #closePage(): void {
-    const page = this.open;
-    if (page === undefined) return;
-    this.open = undefined;
-    this.#cache(page, this.#slab);
-    this.#slab = this.#slab.subarray(page.size);
+    const slab = this.#reading;
+    slab.admit(page);
+    slab.usedBytes += content.copy(slab.bytes, page.start);
+    return slab;
   }
 
   #read(page: Page): Buffer {
@@ -162,29 +159,8 @@ export class Pages {
     this.totalBytes += size - page.size;
     page.size = size;
   }
-
-  #cache(page: Page, bytes: Buffer): void {
-    if (this.#cachedBytes > this.#options.cacheBytes) this.#shrinkCache();
-    page.bytes = bytes;
-    this.#cached.add(page);
-    this.#cachedBytes += page.size;
-  }
-
-  #shrinkCache(): void {
-    // Many at a time, because finding the oldest member of a Set is not free.
-    const target = this.#options.cacheBytes * (15 / 16);
-    for (const page of this.#cached) {
-      if (this.#cachedBytes <= target) return;
-      if (!this.#unwritten.has(page) && !this.#beingWritten.has(page)) this.#evict(page);
-    }
-  }
-
-  #evict(page: Page): void {
-    if (this.#cached.delete(page)) this.#cachedBytes -= page.size;
-    page.bytes = undefined;
-  }
 }
 
-function fits(page: Page, size: number): boolean {
-  return page.size + size <= (page.bytes?.length ?? 0);
+function viewOf({ slab, start, size }: Page): Buffer | undefined {
+  return slab?.bytes.subarray(start, start + size);
 }

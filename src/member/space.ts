@@ -6,8 +6,8 @@ import type { State } from "./state.ts";
 /** Every version and lease counts for this much more than its bytes. */
 const RECORD_OVERHEAD_BYTES = 64;
 
-// Measured on Node 20, and rounded up.
-const HEAP_PER_VERSION = 200;
+// Measured on Node 20, and rounded up. A version's row is outside the heap, but counts all the same.
+const HEAP_PER_VERSION = 100;
 const HEAP_PER_KEY = 150;
 const HEAP_PER_LEASE = 700;
 

@@ -1,14 +1,9 @@
-import { partitionPoint } from "../base/search.ts";
 import { endOf } from "../wire/keys.ts";
 import type { Key, KeyRange } from "../wire/keys.ts";
 import { RankedTree } from "./ranked-tree.ts";
+import { NO_ROW } from "./rows.ts";
+import type { Row, Rows } from "./rows.ts";
 import type { Version } from "./version.ts";
-
-/** A key's versions, oldest first. Most keys have just one, and are spared the list. */
-type History = Version | Version[];
-
-const latestOf = (history: History): Version =>
-  Array.isArray(history) ? history[history.length - 1]! : history;
 
 export interface Slice {
   readonly versions: Version[];
@@ -18,26 +13,33 @@ export interface Slice {
 
 /** Versions by key: what a read needs. */
 export class KeyIndex {
-  readonly #tree = new RankedTree<History>();
+  readonly #rows: Rows;
+  /** Each key's latest row, from which its earlier ones are chained. */
+  readonly #tree = new RankedTree<Row>();
   #lastRevision = 0;
+
+  constructor(rows: Rows) {
+    this.#rows = rows;
+  }
 
   get liveKeys(): number {
     return this.#tree.count;
   }
 
   /** Adds a key's newest version, and returns the one that it supersedes. */
-  add(version: Version): Version | undefined {
-    const history = this.#tree.get(version.key);
-    const previous = history && latestOf(history);
-    this.#tree.set(version.key, extended(history, version), !version.isDeletion);
-    this.#lastRevision = version.modRevision;
+  add(row: Row): Row {
+    const rows = this.#rows;
+    const key = rows.key(row);
+    const previous = this.#tree.get(key) ?? NO_ROW;
+    if (previous !== NO_ROW) rows.chain(previous, row);
+    this.#tree.set(key, row, !rows.isDeletion(row));
+    this.#lastRevision = rows.modRevision(row);
     return previous;
   }
 
   /** The put that a read at `revision` finds. */
   at(key: Key, revision: number): Version | undefined {
-    const history = this.#tree.get(key);
-    return history === undefined ? undefined : liveAt(history, revision);
+    return this.#liveAt(this.#tree.get(key) ?? NO_ROW, revision);
   }
 
   /** The number of keys in the range after the latest change. */
@@ -50,49 +52,29 @@ export class KeyIndex {
     const { start } = range;
     const end = endOf(range);
     const skipDeleted = revision >= this.#lastRevision;
-    const histories = descending
+    const latest = descending
       ? this.#tree.last(start, end, limit, skipDeleted)
       : this.#tree.first(start, end, limit, skipDeleted);
     const versions: Version[] = [];
-    for (const history of histories) {
-      const version = liveAt(history, revision);
+    for (const row of latest) {
+      const version = this.#liveAt(row, revision);
       if (version !== undefined) versions.push(version);
     }
-    if (histories.length < limit) return { versions, rest: undefined };
-    const lastKey = latestOf(histories[limit - 1]!).key;
+    if (latest.length < limit) return { versions, rest: undefined };
+    const lastKey = this.#rows.key(latest[limit - 1]!);
     return {
       versions,
       rest: descending ? { start, end: lastKey } : { start: `${lastKey}\0`, end },
     };
   }
 
-  /** Forgets the versions of a key that a compaction at `revision` drops. */
-  prune(key: Key, revision: number): void {
-    const history = this.#tree.get(key);
-    if (history === undefined) return;
-    const latest = latestOf(history);
-    if (latest.garbageAt <= revision) return this.#tree.delete(key);
-    if (!Array.isArray(history)) return;
-    history.splice(
-      0,
-      partitionPoint(history, (version) => version.garbageAt <= revision),
-    );
-    if (history.length === 1) this.#tree.set(key, latest, !latest.isDeletion);
+  /** Call it before a row is freed. A key goes with its last one. */
+  forget(row: Row): void {
+    if (this.#rows.isLatest(row)) this.#tree.delete(this.#rows.key(row));
   }
-}
 
-function extended(history: History | undefined, version: Version): History {
-  if (history === undefined) return version;
-  if (!Array.isArray(history)) return [history, version];
-  history.push(version);
-  return history;
-}
-
-function liveAt(history: History, revision: number): Version | undefined {
-  let version: Version | undefined = latestOf(history);
-  if (version.modRevision > revision) {
-    if (!Array.isArray(history)) return undefined;
-    version = history[partitionPoint(history, (each) => each.modRevision <= revision) - 1];
+  #liveAt(latest: Row, revision: number): Version | undefined {
+    const row = this.#rows.asOf(latest, revision);
+    return row === NO_ROW || this.#rows.isDeletion(row) ? undefined : this.#rows.version(row);
   }
-  return version?.isDeletion === false ? version : undefined;
 }

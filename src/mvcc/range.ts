@@ -108,8 +108,7 @@ export function* visit(
 /** The number of keys in the range at `revision`. */
 export function* countAt(store: Store, range: KeyRange, revision: number): Work<number> {
   let count = store.index.countNow(range);
-  const { latest } = store.timeline;
-  if (latest === undefined || latest.modRevision <= revision) return count;
+  if (store.timeline.lastRevision <= revision) return count;
   if (store.timeline.estimateFrom(revision + 1) > count + SLICE) {
     // More has changed than the range holds, so walking the range is the cheaper way.
     count = 0;
@@ -120,7 +119,6 @@ export function* countAt(store: Store, range: KeyRange, revision: number): Work<
   let seen = 0;
   for (const change of store.timeline.from(revision + 1)) {
     if (change.version <= 1 && contains(range, change.key)) count += change.isDeletion ? 1 : -1;
-    if (change === latest) break;
     if (++seen % (SLICE * 8) === 0) yield;
   }
   return count;

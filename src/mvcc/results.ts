@@ -153,7 +153,7 @@ function* writeVersions(
       yield;
     }
     // A page that must come from disk costs far more than the bytes that are wanted from it.
-    const isCold = shape === "whole" && version.page.bytes === undefined;
+    const isCold = shape === "whole" && version.page.slab === undefined;
     effort += SLICE_BYTES / SLICE + (isCold ? 32 * 1024 : 0) + version.length;
     writeVersion(store, version, shape, field, writer);
   }

@@ -10,11 +10,12 @@
 // long ones can run in slices between writes, and a watcher is only a place in this history.
 // Compacting at 4 gives up the revisions before it, and with them x and y.
 //
-// Each version is held once (version.ts) and found in two ways: by key (key-index.ts, on
+// Each version is held once (rows.ts) and found in two ways: by key (key-index.ts, on
 // ranked-tree.ts) and by revision (timeline.ts). Requests are in range.ts and txn.ts, and their
 // responses in results.ts. Only the timeline is on disk; the index is rebuilt from it.
 import type { Backend } from "../backend/backend.ts";
 import type { Page } from "../backend/pages.ts";
+import { invariant } from "../base/invariant.ts";
 import type { Work } from "../base/work.ts";
 import { etcdError } from "../wire/errors.ts";
 import { readKeyValue } from "../wire/key-value.ts";
@@ -22,6 +23,8 @@ import type { KeyFacts } from "../wire/key-value.ts";
 import type { Key } from "../wire/keys.ts";
 import { FieldReader, NO_BYTES } from "../wire/protobuf.ts";
 import { KeyIndex } from "./key-index.ts";
+import { NO_ROW, Rows } from "./rows.ts";
+import type { Row } from "./rows.ts";
 import { Timeline } from "./timeline.ts";
 import type { Version } from "./version.ts";
 
@@ -40,13 +43,14 @@ export const SLICE_BYTES = 1024 * 1024;
 const NEVER_COMPACTED = -1;
 
 export class Store {
-  readonly index = new KeyIndex();
+  readonly index: KeyIndex;
   readonly timeline: Timeline;
   readonly leases: LeaseBook;
   /** Garbage has been removed up to this compaction. */
   sweptRevision = NEVER_COMPACTED;
 
   readonly #backend: Backend;
+  readonly #rows = new Rows();
   #revision = 1;
   #compactRevision = NEVER_COMPACTED;
   /** The number of changes made so far towards the next revision. */
@@ -55,18 +59,19 @@ export class Store {
 
   constructor(backend: Backend, leases: LeaseBook) {
     this.#backend = backend;
-    this.timeline = new Timeline(backend);
+    this.index = new KeyIndex(this.#rows);
+    this.timeline = new Timeline(backend, this.#rows);
     this.leases = leases;
   }
 
   /** Loads the backend, and builds the index from its pages. */
   async load(): Promise<void> {
-    const addToIndex = (version: Version): void => this.#addToIndex(version);
+    const addToIndex = (row: Row): void => this.#addToIndex(row);
     await this.#backend.load((page: Page, content) =>
       this.timeline.adopt(page, content, addToIndex),
     );
     this.#compactRevision = this.#backend.table<number>("mvcc").get("compacted") ?? NEVER_COMPACTED;
-    this.#revision = Math.max(1, this.timeline.latest?.modRevision ?? 0, this.#compactRevision);
+    this.#revision = Math.max(1, this.timeline.lastRevision, this.#compactRevision);
   }
 
   /** The last revision that is whole. Readers and watchers see nothing later. */
@@ -90,7 +95,7 @@ export class Store {
     const previous = this.index.at(key, modRevision);
     const createRevision = previous?.createRevision ?? modRevision;
     const version = (previous?.version ?? 0) + 1;
-    this.#change({ key: previous?.key ?? key, createRevision, modRevision, version, lease }, value);
+    this.#change({ key, createRevision, modRevision, version, lease }, value);
     return previous;
   }
 
@@ -106,22 +111,26 @@ export class Store {
     this.#pendingChanges = 0;
   }
 
-  /** A view of a version's encoded `KeyValue`. It holds a whole page in memory: do not keep it. */
-  encoded({ page, offset, length }: Version): Buffer {
-    return this.#backend.pages.bytesOf(page).subarray(offset, offset + length);
+  /** A copy of a version's encoded `KeyValue`. */
+  encoded(version: Version): Buffer {
+    const encoded = Buffer.allocUnsafe(version.length);
+    this.copyEncoded(version, encoded, 0);
+    return encoded;
   }
 
   /** Like `encoded`, for a pass over the whole history. It leaves the cache alone. */
-  peekEncoded({ page, offset, length }: Version): Buffer {
-    return this.#backend.pages.peek(page).subarray(offset, offset + length);
+  peekEncoded(version: Version): Buffer {
+    const offset = this.#offsetOf(version);
+    return this.#backend.pages.peek(version.page).subarray(offset, offset + version.length);
   }
 
   /** Like `encoded`, straight into `target`. Returns the number of bytes. */
-  copyEncoded({ page, offset, length }: Version, target: Buffer, position: number): number {
-    return this.#backend.pages.bytesOf(page).copy(target, position, offset, offset + length);
+  copyEncoded(version: Version, target: Buffer, position: number): number {
+    const { page, length } = version;
+    this.#backend.pages.copy(page, this.#offsetOf(version), length, target, position);
+    return length;
   }
 
-  /** A view, like `encoded`. */
   value(version: Version): Buffer {
     return readKeyValue(new FieldReader(this.encoded(version)), version.length).value;
   }
@@ -162,9 +171,8 @@ export class Store {
   *sweep(): Work<void> {
     const revision = this.sweepableRevision;
     let effort = 0;
-    for (const garbage of this.timeline.sweep(revision)) {
-      for (const { key } of garbage) this.index.prune(key, revision);
-      effort += garbage.length === 0 ? 1 : 32 + garbage.length;
+    for (const garbage of this.timeline.sweep(revision, (row) => this.index.forget(row))) {
+      effort += garbage === 0 ? 1 : 32 + garbage;
       if (effort < SLICE) continue;
       effort = 0;
       yield;
@@ -176,12 +184,17 @@ export class Store {
     this.#addToIndex(this.timeline.append(facts, value, this.#pendingChanges++));
   }
 
-  #addToIndex(version: Version): void {
-    const previous = this.index.add(version);
-    if (previous !== undefined) {
-      previous.supersededAt = version.modRevision;
-      if (previous.lease !== 0n) this.leases.detach(previous.lease, previous.key);
-    }
-    if (version.lease !== 0n) this.leases.attach(version.lease, version.key);
+  #addToIndex(row: Row): void {
+    const rows = this.#rows;
+    const previous = this.index.add(row);
+    const oldLease = previous === NO_ROW ? 0n : rows.lease(previous);
+    const newLease = rows.lease(row);
+    if (oldLease !== 0n) this.leases.detach(oldLease, rows.key(row));
+    if (newLease !== 0n) this.leases.attach(newLease, rows.key(row));
+  }
+
+  #offsetOf({ row, modRevision }: Version): number {
+    invariant(this.#rows.modRevision(row) === modRevision, "a version is read before it is swept");
+    return this.#rows.offset(row);
   }
 }

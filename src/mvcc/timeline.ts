@@ -2,10 +2,12 @@ import type { Backend } from "../backend/backend.ts";
 import type { Page } from "../backend/pages.ts";
 import { invariant } from "../base/invariant.ts";
 import { partitionPoint } from "../base/search.ts";
-import { keyValueSize, readKeyValue, writeKeyValue } from "../wire/key-value.ts";
+import { keyValueSize, readKeyFacts, writeKeyValue } from "../wire/key-value.ts";
 import type { KeyFacts } from "../wire/key-value.ts";
 import { FieldReader, FieldWriter, VARINT, countSize, nestedSize, tag } from "../wire/protobuf.ts";
-import { Version } from "./version.ts";
+import { NO_ROW } from "./rows.ts";
+import type { Row, Rows } from "./rows.ts";
+import type { Version } from "./version.ts";
 
 // A page is a protobuf message. Each version is its sub-revision, unless 0, then its `KeyValue`.
 const SUB = 1;
@@ -13,31 +15,30 @@ const KEY_VALUE = 2;
 
 const storedSize = (sub: number, length: number): number => countSize(sub) + nestedSize(length);
 
-/** Adds a version to the pages alone, which is all that a restore needs. */
+/** Adds a version to the open page alone, which is all that a restore needs. Returns its length. */
 export function writeVersion(
   backend: Backend,
   facts: KeyFacts,
   value: Buffer,
   sub: number,
-): Version {
-  const { pages } = backend;
+): number {
   const length = keyValueSize(facts, value.length);
-  const writer = pages.append(storedSize(sub, length));
-  const offset = writer.count(SUB, sub).nested(KEY_VALUE, length).position;
+  const writer = backend.pages.append(storedSize(sub, length));
+  const start = writer.count(SUB, sub).nested(KEY_VALUE, length).position;
   writeKeyValue(writer, facts, value);
-  invariant(writer.position === pages.open?.size, "a version fills the room that it asked for");
-  backend.addToDigest(writer.buffer.subarray(offset, writer.position));
-  return new Version(facts, sub, pages.open, offset, length);
+  invariant(writer.position === start + length, "a version fills the room that it asked for");
+  backend.addToDigest(writer.buffer.subarray(start, writer.position));
+  return length;
 }
 
-/** The versions in one page. */
+/** The versions in one page. Each row leads to its neighbour. */
 interface Run {
   readonly page: Page;
   /** The number of versions that were added before this run's first. */
   readonly ordinal: number;
   /** The revision of the last version that it was given. */
   lastRevision: number;
-  versions: Version[];
+  first: Row;
 }
 
 /** Versions in the order that they were made: what watches, hashes and the disk need. */
@@ -46,23 +47,28 @@ export class Timeline {
   length = 0;
   /** The size of their keys together. */
   keyBytes = 0;
-  /** The version that was added last. */
-  latest: Version | undefined;
+  /** Of the version that was added last. */
+  lastRevision = 0;
 
   readonly #backend: Backend;
+  readonly #rows: Rows;
   #runs: Run[] = [];
   #added = 0;
+  #lastRow = NO_ROW;
 
-  constructor(backend: Backend) {
+  constructor(backend: Backend, rows: Rows) {
     this.#backend = backend;
+    this.#rows = rows;
   }
 
-  append(facts: KeyFacts, value: Buffer, sub: number): Version {
-    return this.#add(writeVersion(this.#backend, facts, value, sub));
+  append(facts: KeyFacts, value: Buffer, sub: number): Row {
+    const length = writeVersion(this.#backend, facts, value, sub);
+    const page = this.#backend.pages.open!;
+    return this.#add(facts, sub, page, page.size - length, length);
   }
 
   /** Takes in the versions of a page that was found on disk. */
-  adopt(page: Page, content: Buffer, onVersion: (version: Version) => void): void {
+  adopt(page: Page, content: Buffer, onRow: (row: Row) => void): void {
     const reader = new FieldReader(content);
     for (let sub = 0; reader.before(content.length);) {
       if (reader.uint32() === tag(SUB, VARINT)) {
@@ -71,23 +77,27 @@ export class Timeline {
       }
       const end = reader.limit();
       const offset = reader.pos;
-      onVersion(this.#add(new Version(readKeyValue(reader, end), sub, page, offset, end - offset)));
+      onRow(this.#add(readKeyFacts(reader, end), sub, page, offset, end - offset));
       sub = 0;
     }
   }
 
   /**
-   * Every version from `revision` on, those that are added meanwhile too. It may be resumed in a
+   * Every version from `revision` on that had been added by its first step. It may be resumed in a
    * later turn, and then skips nothing that a pin has kept.
    */
   *from(revision: number): Generator<Version, void, void> {
+    const last = this.#runs.at(-1);
+    if (last === undefined) return;
+    const lastVersions = this.#versionsOf(last, revision);
     for (
       let run = this.#runAt(revision);
-      run !== undefined;
+      run !== undefined && run.page.number < last.page.number;
       run = this.#runAfter(run.page.number)
     ) {
-      for (const version of run.versions) if (version.modRevision >= revision) yield version;
+      for (const version of this.#versionsOf(run, revision)) yield version;
     }
+    for (const version of lastVersions) yield version;
   }
 
   /** About how many versions `from` would give. */
@@ -96,53 +106,70 @@ export class Timeline {
   }
 
   /**
-   * Rewrites the pages that hold garbage as of `revision`, and yields the garbage of each page. It
+   * Rewrites the pages that hold garbage as of `revision`, and yields how much each page held. It
    * goes oldest first, so that a crash cannot lose a deletion but keep the put before it.
    */
-  *sweep(revision: number): Generator<readonly Version[], void, void> {
+  *sweep(revision: number, onGarbage: (row: Row) => void): Generator<number, void, void> {
+    const rows = this.#rows;
     for (let run = this.#runs[0]; run !== undefined; run = this.#runAfter(run.page.number)) {
-      if ((run.versions[0]?.modRevision ?? 0) >= revision) break;
-      const garbage = run.versions.filter((version) => version.garbageAt <= revision);
-      if (garbage.length > 0) this.#keepOnly(run, (version) => version.garbageAt > revision);
-      for (const { key } of garbage) this.keyBytes -= key.length;
-      yield garbage;
+      if (rows.modRevision(run.first) >= revision) break;
+      const [garbage, kept]: [Row[], Row[]] = [[], []];
+      for (let row = run.first; row !== NO_ROW; row = rows.neighbour(row)) {
+        (rows.garbageAt(row) <= revision ? garbage : kept).push(row);
+      }
+      if (garbage.length > 0) this.#keepOnly(run, kept);
+      for (const row of garbage) {
+        onGarbage(row);
+        this.length--;
+        this.keyBytes -= rows.key(row).length;
+        rows.free(row);
+      }
+      yield garbage.length;
     }
-    this.#runs = this.#runs.filter((run) => run.versions.length > 0);
+    this.#runs = this.#runs.filter((run) => run.first !== NO_ROW);
   }
 
-  #keepOnly(run: Run, isKept: (version: Version) => boolean): void {
+  #keepOnly(run: Run, kept: readonly Row[]): void {
     const { pages } = this.#backend;
-    const kept = run.versions.filter(isKept);
-    const size = kept.reduce((sum, { sub, length }) => sum + storedSize(sub, length), 0);
-    const writer = new FieldWriter(Buffer.allocUnsafeSlow(size));
-    for (const version of kept) {
-      const { sub, offset, length } = version;
-      const bytes = pages.bytesOf(run.page).subarray(offset, offset + length);
-      version.offset = writer.count(SUB, sub).bytes(KEY_VALUE, bytes).position - length;
+    const rows = this.#rows;
+    const size = kept.reduce((sum, row) => sum + storedSize(rows.sub(row), rows.length(row)), 0);
+    const writer = new FieldWriter(Buffer.allocUnsafe(size));
+    for (const [position, row] of kept.entries()) {
+      const [offset, length] = [rows.offset(row), rows.length(row)];
+      const bytes = pages.peek(run.page).subarray(offset, offset + length);
+      rows.setOffset(
+        row,
+        writer.count(SUB, rows.sub(row)).bytes(KEY_VALUE, bytes).position - length,
+      );
+      rows.setNeighbour(row, kept[position + 1] ?? NO_ROW);
     }
     pages.replace(run.page, writer.buffer);
-    this.length -= run.versions.length - kept.length;
-    run.versions = kept;
+    run.first = kept[0] ?? NO_ROW;
   }
 
-  #add(version: Version): Version {
+  #add(facts: KeyFacts, sub: number, page: Page, offset: number, length: number): Row {
+    const row = this.#rows.add(facts, sub, page, offset, length);
     const run = this.#runs.at(-1);
-    const { page, modRevision } = version;
+    const lastRevision = (this.lastRevision = facts.modRevision);
     if (run?.page === page) {
-      run.versions.push(version);
-      run.lastRevision = modRevision;
+      this.#rows.setNeighbour(this.#lastRow, row);
+      run.lastRevision = lastRevision;
     } else {
-      this.#runs.push({
-        page,
-        ordinal: this.#added,
-        lastRevision: modRevision,
-        versions: [version],
-      });
+      this.#runs.push({ page, ordinal: this.#added, lastRevision, first: row });
     }
     this.#added++;
     this.length++;
-    this.keyBytes += version.key.length;
-    return (this.latest = version);
+    this.keyBytes += facts.key.length;
+    return (this.#lastRow = row);
+  }
+
+  #versionsOf({ first }: Run, fromRevision: number): Version[] {
+    const rows = this.#rows;
+    const versions: Version[] = [];
+    for (let row = first; row !== NO_ROW; row = rows.neighbour(row)) {
+      if (rows.modRevision(row) >= fromRevision) versions.push(rows.version(row));
+    }
+    return versions;
   }
 
   #runAt(revision: number): Run | undefined {

@@ -37,6 +37,14 @@ export function writeKeyValue(writer: FieldWriter, facts: KeyFacts, value: Buffe
 
 /** The value is a view of the reader's buffer. */
 export function readKeyValue(reader: FieldReader, end: number): KeyValue {
+  return read(reader, end, true);
+}
+
+export function readKeyFacts(reader: FieldReader, end: number): KeyFacts {
+  return read(reader, end, false);
+}
+
+function read(reader: FieldReader, end: number, withValue: boolean): KeyValue {
   const kv = { key: "", createRevision: 0, modRevision: 0, version: 0, lease: 0n, value: NO_BYTES };
   while (reader.before(end)) {
     const field = reader.uint32();
@@ -44,7 +52,7 @@ export function readKeyValue(reader: FieldReader, end: number): KeyValue {
     else if (field === tag(2, VARINT)) kv.createRevision = reader.count();
     else if (field === tag(3, VARINT)) kv.modRevision = reader.count();
     else if (field === tag(4, VARINT)) kv.version = reader.count();
-    else if (field === tag(5, BYTES)) kv.value = reader.bytes();
+    else if (field === tag(5, BYTES) && withValue) kv.value = reader.bytes();
     else if (field === tag(6, VARINT)) kv.lease = reader.id();
     else reader.skipType(field & 7);
   }

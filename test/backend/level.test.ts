@@ -89,7 +89,7 @@ test("what was flushed comes back, and what was not does not", async () => {
   const again = await load();
   expect([again.backend.durable, again.backend.digest]).toEqual([checkpointAt(9), digest]);
   expect([...again.backend.table("rows").rows]).toEqual([["a/é", rows.get("a/é")]]);
-  expect(again.pages.map((page) => again.backend.pages.bytesOf(page).toString())).toEqual([
+  expect(again.pages.map((page) => again.backend.pages.peek(page).toString())).toEqual([
     "short",
     ...[2, 3, 4].map((number) => pageOf(number).toString()),
   ]);
@@ -162,7 +162,7 @@ describe("damage after open is found by a read, and by an export", () => {
     if (spoiled === undefined) batch.delete(secondPage);
     else batch.put(secondPage, spoiled);
     await batch.commit();
-    expect(() => backend.pages.bytesOf(pages[1]!)).toThrow(DamageError);
+    expect(() => backend.pages.peek(pages[1]!)).toThrow(DamageError);
     const copy = await levelHome(folder).stage();
     opened.push(copy);
     await expect(Backend.import(copy, backend.export())).rejects.toThrow(DamageError);
