@@ -14,6 +14,14 @@ export function tuneEngine(): void {
 }
 
 /**
+ * For a process that keeps nothing. During a burst, V8 takes the objects of waiting writes for
+ * lasting ones, and from then on makes them in the old generation. That slows a fan-out by a third.
+ */
+export function expectShortLives(): void {
+  setFlagsFromString("--no-allocation-site-pretenuring");
+}
+
+/**
  * A full collection starts when the heap and its buffers have grown by a share of the heap. With
  * V8's own share, a small heap that passes on large values collects all the time, and a large
  * index may first grow to several times its size. So the share follows the heap's size.

@@ -12,6 +12,7 @@ import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
 import { sizeOfAll } from "../base/bytes.ts";
 import { etcdError } from "../wire/errors.ts";
+import { NO_BYTES } from "../wire/protobuf.ts";
 
 interface PrivateServer {
   readonly commonServerOptions: ServerOptions;
@@ -175,15 +176,15 @@ export class BareCall extends BaseServerInterceptingCall {
     const call = this as unknown as PrivateCall;
     if (call.checkCancelled()) return;
     if (!call.metadataSent) this.sendMetadata();
-    const prefix = Buffer.allocUnsafe(PREFIX_BYTES);
-    prefix.writeUInt32BE(sizeOfAll(parts), prefix.writeUInt8(0));
+    // Each write costs more than copying a short first part behind the prefix.
+    let next = parts[0]!.length < MAX_COPIED_BYTES ? 1 : 0;
+    const copied = next === 1 ? parts[0]! : NO_BYTES;
+    const prefix = Buffer.allocUnsafe(PREFIX_BYTES + copied.length);
+    prefix.set(copied, prefix.writeUInt32BE(sizeOfAll(parts), prefix.writeUInt8(0)));
     const { stream } = call;
     stream.cork();
     let last: Buffer = prefix;
-    for (const part of parts) {
-      stream.write(last);
-      last = part;
-    }
+    for (; next < parts.length; last = parts[next++]!) stream.write(last);
     stream.write(last, (error) => {
       if (!error) onSent();
     });
