@@ -63,7 +63,7 @@ test("large responses that are asked for together all arrive, and small calls pa
   onTestFinished(() => readers.forEach((reader) => reader.close()));
   let arrived = 0;
   const replies = readers.map((reader) => reader.call("Txn", large).finally(() => arrived++));
-  await cluster.rpc().put("small");
+  await cluster.rpc().get("small");
   expect(arrived).toBeLessThan(readers.length);
   for (const { responses } of await Promise.all(replies)) {
     const whole = responses.filter(({ responseRange }) => responseRange.kvs[0].value.equals(value));

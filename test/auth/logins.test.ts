@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import bcrypt from "bcrypt";
 import { beforeAll, describe, expect, test } from "vitest";
 import { sharedCluster, startCluster } from "../support/cluster.ts";
@@ -137,6 +138,7 @@ describe("on three members", () => {
       renewals.send({ ID });
       expect((await renewals.next()).TTL).toBe(3n);
       expect((await admin.put("/busy")).header!.raftTerm).toBe(header!.raftTerm);
+      await sleep(50);
     }
     renewals.cancel();
     expect(await logins).toEqual(passwords.map((each) => (each === "shared" ? "ok" : BAD_LOGIN)));
@@ -163,7 +165,7 @@ test("use on one member keeps a token alive on all, and a watch outlives an unus
   const watch = await idle.watch({ key: Buffer.from("k") });
   // To ask about the idle token is to use it, so each question follows a whole TTL of silence.
   do {
-    for (const endMs = Date.now() + 3500; Date.now() < endMs;) await busy.get("k");
+    for (const endMs = Date.now() + 3500; Date.now() < endMs; await sleep(50)) await busy.get("k");
   } while ((await outcome(idle.get("k"))) === "ok");
   expect(await outcome(idle.at(here!).get("k"))).toBe(BAD_TOKEN);
   await busy.at(there!).put("k");

@@ -1,6 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { PermissionType } from "../../src/wire/messages.ts";
 import { sharedCluster, startCluster } from "../support/cluster.ts";
+import { outrunLog } from "../support/outrun-log.ts";
 import { bytes } from "../support/rpc.ts";
 import { BAD_TOKEN, CHEAP_HASHES, DENIED, NO_USER, Visitor } from "./rig.ts";
 import { leaderOf, logIn, outcome, prefix, secure, textOf } from "./rig.ts";
@@ -183,17 +184,14 @@ test("members judge alike after a restart and a snapshot, which also ends watche
   const { follower, admin, name, home, user } = await scene();
   const stream = await user.watch(prefix(home));
   follower.signal("SIGSTOP");
-  cluster.proxies.isolate(follower.name);
+  cluster.proxies.sever(follower.name);
   await admin.revoke(name, home);
   await admin.put(`${home}secret`);
   await admin.addUser("late", "/late/");
   await admin.grant("late", "/read/", PermissionType.READ);
   const late = await logIn(admin.rpc, "late");
-  // The leader cuts its log once it has given up on the follower, and written its state.
-  const value = Buffer.alloc(1_000_000);
-  for (let i = 0, endMs = Date.now() + 3000; i < 45 || Date.now() < endMs; i++) {
-    await admin.put("/filler", i < 45 ? value : "");
-  }
+  const others = cluster.members.filter((member) => member !== follower);
+  await outrunLog(others.map((member) => root.at(cluster.rpc(member))));
   cluster.proxies.heal({ dropHeld: true });
   follower.signal("SIGCONT");
   expect(await stream.next()).toMatchObject({ canceled: true, events: [] });

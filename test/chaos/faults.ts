@@ -6,6 +6,7 @@ import { DEFAULT_SIZES } from "../../src/member/environment.ts";
 import { codecs } from "../../src/wire/schema.ts";
 import { Violation } from "../history/history.ts";
 import type { Target } from "../history/target.ts";
+import { BALLAST } from "../support/outrun-log.ts";
 import type { Random } from "../support/random.ts";
 import { ELECTION_MS, type Stage } from "./stage.ts";
 
@@ -133,19 +134,16 @@ async function needsSnapshot({ stage, victim }: Scene, holdBack: () => Promise<u
   return stage.snapshotsInstalled > before;
 }
 
-/** Its put never runs, so it fills the log and leaves no mark on the history. */
-const BALLAST = codecs.TxnRequest.encode({
-  failure: [{ requestPut: { key: Buffer.from("ballast"), value: Buffer.alloc(MiB) } }],
-});
 const BALLAST_TIMEOUT_MS = 120_000;
 /** The log is cut once the state is on disk, which it is within a second. */
 const CUT_MS = 1500;
 
 /** Writes more than the log keeps for a follower that is away. */
 async function outrunLog({ target, random, others }: Scene) {
+  const ballast = codecs.TxnRequest.encode(BALLAST);
   const deadlineMs = performance.now() + BALLAST_TIMEOUT_MS;
   for (let bytes = 0; bytes <= DEFAULT_SIZES.marginBytes + MiB;) {
-    await target.call(random.pick(others).name, "Txn", BALLAST, 5000).then(
+    await target.call(random.pick(others).name, "Txn", ballast, 5000).then(
       () => (bytes += MiB),
       (error: Error) => {
         if (performance.now() < deadlineMs) return sleep(50);

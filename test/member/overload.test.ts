@@ -55,7 +55,7 @@ test("a flood of large writes is refused in part, with no election and in bounde
   expect(Number(kvs[0].version)).toBeGreaterThanOrEqual(done);
   expect(Number(kvs[0].version)).toBeLessThanOrEqual(done + unsure);
   for (const member of cluster.members) {
-    expect((await member.status()).raftTerm).toBe(raftTerm);
+    expect((await member.status()).raftTerm, member.log).toBe(raftTerm);
     expect(peakBytes(member)).toBeLessThan(FLOOD_MIB * MiB);
   }
 });

@@ -3,9 +3,11 @@ import { existsSync, readFileSync, readdirSync, rmSync, writeFileSync } from "no
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startCluster } from "../support/cluster.ts";
-import type { MemberProcess, TestCluster } from "../support/cluster.ts";
+import type { MemberProcess } from "../support/cluster.ts";
 import { Counters } from "../support/counters.ts";
+import { outrunLog } from "../support/outrun-log.ts";
 import { Random } from "../support/random.ts";
+import { bytes } from "../support/rpc.ts";
 
 const filesIn = (member: MemberProcess, folder: string, pattern: RegExp) =>
   readdirSync(join(member.dataDir, folder))
@@ -20,11 +22,6 @@ function alter(files: string[], marker: Buffer, change: (content: Buffer, at: nu
 }
 
 const flipBit = (content: Buffer, at: number) => content.fill(content[at]! ^ 1, at, at + 1);
-
-/** Writes more than the log keeps for a member that is away. */
-async function outrunTheLog(cluster: TestCluster) {
-  for (let i = 0; i < 48; i++) await cluster.rpc().put(`large/${i}`, randomBytes(1_000_000));
-}
 
 test("a single member that is killed just after a reply keeps every acknowledged write", async () => {
   const cluster = await startCluster({ size: 1 });
@@ -93,20 +90,24 @@ test("a follower that fell behind the log gets a snapshot, even if it crashes du
   const cluster = await startCluster();
   const follower = (await cluster.roles()).followers[0]!;
   await follower.kill();
-  await outrunTheLog(cluster);
+  // A large state takes long enough to send for the kill to fall within that.
+  const put = { key: bytes("large"), value: randomBytes(1_000_000) };
+  await outrunLog(
+    cluster.running.map((member) => cluster.rpc(member)),
+    { success: [{ requestPut: put }] },
+  );
   const counters = new Counters(cluster, cluster.running, { each: 1 });
+  const isFetching = () => existsSync(join(follower.dataDir, "state.staged"));
+  const hasInstalled = () => follower.log.includes("installed a peer's state");
   follower.start();
-  await expect
-    .poll(
-      () => existsSync(join(follower.dataDir, "state.staged")) || /installed/.test(follower.log),
-      { interval: 1 },
-    )
-    .toBe(true);
+  await expect.poll(() => isFetching() || hasInstalled(), { interval: 1 }).toBe(true);
   await follower.kill();
+  // A late kill may fall between the swap and its log line. The next start needs no other copy.
+  const hadSwapped = !isFetching();
   follower.start();
   await Promise.all([follower.ready(), cluster.rpc(follower).call("Defragment", {})]);
   await counters.stop();
-  expect(follower.log).toContain("installed a peer's state");
+  expect(hadSwapped || hasInstalled()).toBe(true);
   await cluster.expectAgreement();
   await follower.restart();
   await counters.expectNoneLostOrDoubled(follower);

@@ -32,6 +32,12 @@ export class PeerProxies {
     this.block(ANYONE, name);
   }
 
+  /** Isolates it, and closes every link, so that the others know at once. Theirs come back. */
+  sever(name: string) {
+    this.isolate(name);
+    for (const socket of this.sockets) socket.destroy();
+  }
+
   /** Delays all that a member sends. */
   slow(name: string, delayMs: number) {
     this.delaysMs.set(name, delayMs);

@@ -7,6 +7,7 @@ import { codecs } from "../../src/wire/schema.ts";
 import type { Draft } from "../../src/wire/schema.ts";
 import { sharedCluster } from "../support/cluster.ts";
 import type { MemberProcess } from "../support/cluster.ts";
+import { outrunLog } from "../support/outrun-log.ts";
 import { Rpc } from "../support/rpc.ts";
 
 const MB = 1_000_000;
@@ -156,12 +157,11 @@ export function watchScenarios(wayIn: (member: MemberProcess) => string | Promis
     const installsBefore = installs();
 
     const heal = isolate(follower);
-    // The log is kept for a follower until it has been silent for an election timeout.
-    const cutAt = performance.now();
-    for (let sent = 0; sent < 80 || performance.now() < cutAt + 4 * ELECTION_MS; sent++) {
-      await putMany(leader, "ballast", 1, sent < 80 ? MB : MB / 100);
-      revisions.push(...(await putMany(leader, "snapshot/a", 1, 1)));
-    }
+    cluster.proxies.sever(follower.name);
+    const others = cluster.members.filter((member) => member !== follower);
+    revisions.push(...(await putMany(leader, "snapshot/a", 40, 1)));
+    await outrunLog(others.map((member) => cluster.rpc(member)));
+    revisions.push(...(await putMany(leader, "snapshot/a", 40, 1)));
     heal();
     await expect.poll(installs).toBeGreaterThan(installsBefore);
     revisions.push(...(await putMany(follower, "snapshot/a", 3, 1)));
