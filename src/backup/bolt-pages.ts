@@ -22,18 +22,16 @@ export interface Meta {
 }
 
 /** A record of a leaf or, with an empty value, the pointer from a branch to a `child` page. */
-export interface Element<Bytes = Buffer> {
-  readonly key: Bytes;
-  readonly value: Bytes;
+export interface Element extends BoltRecord {
   readonly child?: number;
   readonly isBucket?: boolean;
 }
 
-export interface Node<Bytes = Buffer> {
+export interface Node {
   readonly page: number;
   readonly pageCount: number;
   readonly isLeaf: boolean;
-  readonly elements: readonly Element<Bytes>[];
+  readonly elements: readonly Element[];
 }
 
 /** Says what is wrong with the file, in words that can follow "is malformed:". */
@@ -45,7 +43,6 @@ export const META_BYTES = 80;
 export const HEADER_BYTES = 16;
 export const ELEMENT_BYTES = 16;
 export const MAX_KEY_BYTES = 32_768;
-export const NO_BYTES = Buffer.alloc(0);
 
 const HEADER = { page: 0, kind: 8, count: 10, overflow: 12 };
 const KIND = { branch: 1, leaf: 2, meta: 4 };

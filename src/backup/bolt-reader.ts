@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto";
 import { readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
+import { KiB, MiB } from "../base/bytes.ts";
 import { OperatorError } from "../base/operator-error.ts";
+import { NO_BYTES } from "../wire/protobuf.ts";
 import {
   type BoltRecord,
   decodeBucket,
@@ -15,7 +17,6 @@ import {
   type Meta,
   META_BYTES,
   META_PAGES,
-  NO_BYTES,
   type Node,
 } from "./bolt-pages.ts";
 
@@ -27,10 +28,10 @@ export interface ReadOptions {
 }
 
 const PAGE_SIZES = [512, 1024, 2048, 4096, 8192, 16_384, 32_768, 65_536];
-const BATCH_BYTES = 256 << 10;
-const HASH_STEP_BYTES = 4 << 20;
+const BATCH_BYTES = 256 * KiB;
+const HASH_STEP_BYTES = MiB;
 /** A leaf of etcd's holds up to four values, however large they are. */
-const MAX_NODE_BYTES = 512 << 20;
+const MAX_NODE_BYTES = 512 * MiB;
 /** With two children to a branch, a deeper tree would not fit on any disk. */
 const MAX_DEPTH = 48;
 /** etcd has about ten. */
@@ -167,7 +168,7 @@ export class BoltReader {
     const header = decodeHeader(firstPage);
     if (header.page !== page) throw new MalformedError(`page ${page} bears another's number`);
     if (header.pageCount * this.meta.pageBytes > MAX_NODE_BYTES) {
-      throw new MalformedError(`page ${page} runs on for over ${MAX_NODE_BYTES >> 20} MiB`);
+      throw new MalformedError(`page ${page} runs on for over ${MAX_NODE_BYTES / MiB} MiB`);
     }
     for (let more = 1; more < header.pageCount; more++) visited.claim(page + more);
     this.pagesRead += header.pageCount;
@@ -218,7 +219,7 @@ async function findMeta(file: FileHandle): Promise<Meta | undefined> {
 
 async function hashOf(file: FileHandle, sizeBytes: number, options: ReadOptions): Promise<Buffer> {
   const hash = createHash("sha256");
-  const buffer = Buffer.allocUnsafe(HASH_STEP_BYTES);
+  const buffer = Buffer.allocUnsafe(Math.min(HASH_STEP_BYTES, sizeBytes));
   for (let start = 0; start < sizeBytes; start += HASH_STEP_BYTES) {
     const length = Math.min(HASH_STEP_BYTES, sizeBytes - start);
     const { bytesRead } = await file.read(buffer, 0, length, start);

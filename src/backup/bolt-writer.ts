@@ -4,178 +4,200 @@
  * written as soon as it is full, before its parent, so memory holds one node for each level.
  */
 import { createHash } from "node:crypto";
+import { KiB, MiB } from "../base/bytes.ts";
 import { invariant } from "../base/invariant.ts";
-import {
-  type BoltRecord,
-  type Element,
-  ELEMENT_BYTES,
-  encodeBucket,
-  encodeMeta,
-  encodeNode,
-  HASH_BYTES,
-  HEADER_BYTES,
-  MAX_KEY_BYTES,
-  type Meta,
-  META_PAGES,
-  NO_BYTES,
-  type Node,
-} from "./bolt-pages.ts";
+import { NO_BYTES } from "../wire/protobuf.ts";
+import { ELEMENT_BYTES, HASH_BYTES, HEADER_BYTES, MAX_KEY_BYTES } from "./bolt-pages.ts";
+import { META_PAGES, encodeBucket, encodeMeta, encodeNode } from "./bolt-pages.ts";
+import type { BoltRecord, Element, Node } from "./bolt-pages.ts";
 
-type Batches<Item> = AsyncIterable<readonly Item[]> | Iterable<readonly Item[]>;
-
-interface Sized {
-  readonly length: number;
+/** A record whose bytes are asked for only when its page is written. */
+export interface LazyRecord {
+  readonly keyBytes: number;
+  readonly valueBytes: number;
+  key(): Buffer;
+  value(): Buffer;
 }
 
 export interface BucketSource {
   readonly name: string;
-  /** In key order, and the same at every call. The buffers must not change afterwards. */
-  readonly records: () => Batches<BoltRecord>;
-  /** The same records by their lengths alone, if that is cheaper than reading them twice. */
-  readonly sizes?: () => Batches<{ readonly key: Sized; readonly value: Sized }>;
+  /** In key order, and the same at every call. `undefined` stands for work that found nothing. */
+  readonly records: () => Iterable<LazyRecord | undefined>;
 }
 
-export interface BoltStream {
-  /** Of all the chunks together. */
-  readonly sizeBytes: number;
-  /** Each is at most 1 MiB, and valid until the next is taken. The last is the SHA-256 of the rest. */
-  readonly chunks: AsyncGenerator<Buffer, void, void>;
+export interface Chunk {
+  /** At most 1 MiB, and valid until the next step. */
+  readonly bytes: Buffer;
+  readonly remainingBytes: number;
+}
+
+type LazyElement = LazyRecord & Pick<Element, "child" | "isBucket">;
+
+interface LazyNode extends Omit<Node, "elements"> {
+  readonly elements: readonly LazyElement[];
+  /** The last element of its left neighbour. */
+  readonly before: LazyRecord;
+}
+
+/** A node that still takes elements. */
+interface OpenNode {
+  readonly elements: LazyElement[];
+  readonly before: LazyRecord;
+  sizeBytes: number;
 }
 
 const PAGE_BYTES = 4096;
-const CHUNK_BYTES = 1 << 20;
+const CHUNK_BYTES = MiB;
 /** A node of several pages wastes less at its end: with 1 KB values, the file is a fifth smaller. */
 const NODE_BYTES = 8 * PAGE_BYTES;
+const SLICE_BYTES = 768 * KiB;
+/** What a record adds to a slice beyond its value, even if it is left out. */
+const RECORD_EFFORT_BYTES = 256;
 
-/** Resolves after the first pass. The second runs as fast as the chunks are taken. */
-export async function writeBolt(
-  buckets: readonly BucketSource[],
-  nodeBytes: number = NODE_BYTES,
-): Promise<BoltStream> {
-  const plan = new Layout<Sized>(nodeBytes);
-  for await (const _ of plan.nodes(buckets, ({ sizes, records }) => (sizes ?? records)()));
-  const { root, pageCount } = plan;
-  return {
-    sizeBytes: pageCount * PAGE_BYTES + HASH_BYTES,
-    chunks: inHashedChunks(pages(buckets, nodeBytes, { pageBytes: PAGE_BYTES, root, pageCount })),
-  };
+export function lazy({ key, value }: BoltRecord): LazyRecord {
+  return { keyBytes: key.length, valueBytes: value.length, key: () => key, value: () => value };
 }
 
-async function* pages(
+/** Each step is a slice of work, and may give a chunk. The last is the SHA-256 of the others. */
+export function* writeBolt(
   buckets: readonly BucketSource[],
-  nodeBytes: number,
-  meta: Omit<Meta, "transaction">,
-): AsyncGenerator<Buffer> {
+  nodeBytes: number = NODE_BYTES,
+): Generator<Chunk | undefined, void, void> {
+  const plan = new Layout(nodeBytes);
+  for (const _ of plan.nodes(buckets)) yield;
+
+  const hash = createHash("sha256");
+  let remainingBytes = plan.pageCount * PAGE_BYTES + HASH_BYTES;
+  for (const run of pages(buckets, plan)) {
+    if (run.length === 0) yield;
+    for (let start = 0; start < run.length; start += CHUNK_BYTES) {
+      const bytes = run.subarray(start, start + CHUNK_BYTES);
+      hash.update(bytes);
+      remainingBytes -= bytes.length;
+      yield { bytes, remainingBytes };
+    }
+  }
+  yield { bytes: hash.digest(), remainingBytes: 0 };
+}
+
+function* pages(buckets: readonly BucketSource[], plan: Layout): Generator<Buffer, void, void> {
+  const meta = { pageBytes: PAGE_BYTES, root: plan.root, pageCount: plan.pageCount };
   yield Buffer.concat(
     [0, 1].map((page) => encodeMeta(page, { ...meta, transaction: BigInt(page) })),
   );
-  const layout = new Layout<Buffer>(nodeBytes);
-  // A fresh buffer for each batch would soon cost a collection of the member's whole heap.
+  const layout = new Layout(plan.nodeBytes);
+  // A fresh buffer for each slice would soon cost a collection of the member's whole heap.
   let scratch: Buffer = NO_BYTES;
-  for await (const nodes of layout.nodes(buckets, ({ records }) => checked(records()))) {
+  for (const nodes of layout.nodes(buckets)) {
     const length = nodes.reduce((sum, node) => sum + node.pageCount, 0) * PAGE_BYTES;
     if (scratch.length < length) scratch = Buffer.allocUnsafe(2 * length);
-    const bytes = scratch.subarray(0, length).fill(0);
+    const run = scratch.subarray(0, length).fill(0);
     for (const node of nodes) {
-      encodeNode(node, bytes.subarray((node.page - nodes[0]!.page) * PAGE_BYTES));
+      encodeNode(filled(node), run.subarray((node.page - nodes[0]!.page) * PAGE_BYTES));
     }
-    yield bytes;
+    yield run;
   }
   invariant(
-    layout.root === meta.root && layout.pageCount === meta.pageCount,
+    layout.root === plan.root && layout.pageCount === plan.pageCount,
     "a backup's records are the same in both passes",
   );
 }
 
-async function* checked(batches: Batches<BoltRecord>): AsyncGenerator<readonly BoltRecord[]> {
-  let previous: Buffer = NO_BYTES;
-  for await (const batch of batches) {
-    for (const { key } of batch) {
-      invariant(key.compare(previous) > 0, "a bucket's keys ascend, and none is empty");
-      invariant(key.length <= MAX_KEY_BYTES, "a bucket's keys are short enough for bbolt");
-      previous = key;
-    }
-    yield batch;
-  }
-}
-
-async function* inHashedChunks(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void, void> {
-  const hash = createHash("sha256");
-  for await (const bytes of source) {
-    for (let start = 0; start < bytes.length; start += CHUNK_BYTES) {
-      const chunk = bytes.subarray(start, start + CHUNK_BYTES);
-      hash.update(chunk);
-      yield chunk;
-    }
-  }
-  yield hash.digest();
+function filled(node: LazyNode): Node {
+  let previous = node.before.key();
+  const elements = node.elements.map((element): Element => {
+    const [key, value] = [element.key(), element.value()];
+    invariant(key.compare(previous) > 0, "a bucket's keys ascend, and none is empty");
+    invariant(key.length <= MAX_KEY_BYTES, "a key is short enough for bbolt");
+    previous = key;
+    return { key, value, child: element.child, isBucket: element.isBucket };
+  });
+  return { ...node, elements };
 }
 
 /** Packs records into nodes and gives those their pages. It looks at nothing but lengths. */
-class Layout<Bytes extends Sized> {
+class Layout {
+  readonly nodeBytes: number;
   pageCount = META_PAGES;
   root = 0;
   /** The open node at each level of the tree that is being built, from its leaf upwards. */
-  private levels: { elements: Element<Bytes | Buffer>[]; sizeBytes: number }[] = [];
-  private readonly finished: Node<Bytes | Buffer>[] = [];
+  #levels: OpenNode[] = [];
+  readonly #finished: LazyNode[] = [];
 
-  constructor(private readonly nodeBytes: number) {}
-
-  /** Yields all nodes, in the order of their pages. */
-  async *nodes(
-    buckets: readonly BucketSource[],
-    read: (bucket: BucketSource) => Batches<Element<Bytes>>,
-  ): AsyncGenerator<Node<Bytes | Buffer>[]> {
-    const directory: Element[] = [];
-    for (const bucket of buckets) {
-      for await (const batch of read(bucket)) {
-        for (const record of batch) this.add(0, record);
-        yield this.finished.splice(0);
-      }
-      const value = encodeBucket(this.finishTree());
-      directory.push({ key: Buffer.from(bucket.name), value, isBucket: true });
-    }
-    for (const entry of directory.sort((a, b) => a.key.compare(b.key))) this.add(0, entry);
-    this.root = this.finishTree();
-    yield this.finished.splice(0);
+  constructor(nodeBytes: number) {
+    this.nodeBytes = nodeBytes;
   }
 
-  private add(height: number, element: Element<Bytes | Buffer>): void {
-    const level = (this.levels[height] ??= { elements: [], sizeBytes: HEADER_BYTES });
+  /** Yields all nodes, in the order of their pages, a slice of work at a time. */
+  *nodes(buckets: readonly BucketSource[]): Generator<LazyNode[], void, void> {
+    const directory: BoltRecord[] = [];
+    for (const bucket of buckets) {
+      const records = bucket.records()[Symbol.iterator]();
+      while (this.#addSlice(records)) yield this.#finished.splice(0);
+      directory.push({ key: Buffer.from(bucket.name), value: encodeBucket(this.#finishTree()) });
+    }
+    for (const entry of directory.sort((a, b) => a.key.compare(b.key))) {
+      this.#add(0, { ...lazy(entry), isBucket: true });
+    }
+    this.root = this.#finishTree();
+    yield this.#finished.splice(0);
+  }
+
+  /** Returns whether more may follow. */
+  #addSlice(records: Iterator<LazyRecord | undefined, unknown>): boolean {
+    for (let effort = 0; effort < SLICE_BYTES; effort += RECORD_EFFORT_BYTES) {
+      const { done, value: record } = records.next();
+      if (done === true) return false;
+      if (record === undefined) continue;
+      this.#add(0, record);
+      effort += record.valueBytes;
+    }
+    return true;
+  }
+
+  #add(height: number, element: LazyElement): void {
+    let level = (this.#levels[height] ??= openNode(NOTHING));
     // bbolt needs two children in every branch. Closing a node one element late ensures that
     // both it and the next one have two, even if the tree ends here.
     if (level.sizeBytes > this.nodeBytes && level.elements.length > 2) {
       const spilled = level.elements.pop()!;
       level.sizeBytes -= sizeOf(spilled);
-      this.add(height + 1, this.close(height));
-      level.elements = [spilled];
-      level.sizeBytes = HEADER_BYTES + sizeOf(spilled);
+      this.#add(height + 1, this.#close(height));
+      level = this.#levels[height] = openNode(level.elements.at(-1)!);
+      this.#add(height, spilled);
     }
     level.elements.push(element);
     level.sizeBytes += sizeOf(element);
   }
 
   /** Returns the root's page. */
-  private finishTree(): number {
-    this.levels[0] ??= { elements: [], sizeBytes: HEADER_BYTES };
+  #finishTree(): number {
+    this.#levels[0] ??= openNode(NOTHING);
     let height = 0;
-    for (; height < this.levels.length - 1; height++) this.add(height + 1, this.close(height));
-    const { child } = this.close(height);
-    this.levels = [];
+    for (; height < this.#levels.length - 1; height++) this.#add(height + 1, this.#close(height));
+    const { child } = this.#close(height);
+    this.#levels = [];
     return child;
   }
 
   /** Returns the element by which a parent points to the closed node. */
-  private close(height: number): Element<Bytes | Buffer> & { child: number } {
-    const { elements, sizeBytes } = this.levels[height]!;
+  #close(height: number): LazyElement & { child: number } {
+    const { elements, before, sizeBytes } = this.#levels[height]!;
     const page = this.pageCount;
     const pageCount = Math.ceil(sizeBytes / PAGE_BYTES);
     this.pageCount += pageCount;
-    this.finished.push({ page, pageCount, isLeaf: height === 0, elements });
-    return { key: elements[0]?.key ?? NO_BYTES, value: NO_BYTES, child: page };
+    this.#finished.push({ page, pageCount, isLeaf: height === 0, elements, before });
+    const [first = NOTHING] = elements;
+    return { ...NOTHING, keyBytes: first.keyBytes, key: () => first.key(), child: page };
   }
 }
 
-function sizeOf({ key, value }: Element<Sized>): number {
-  return ELEMENT_BYTES + key.length + value.length;
+const NOTHING = lazy({ key: NO_BYTES, value: NO_BYTES });
+
+function openNode(before: LazyRecord): OpenNode {
+  return { elements: [], before, sizeBytes: HEADER_BYTES };
+}
+
+function sizeOf({ keyBytes, valueBytes }: LazyRecord): number {
+  return ELEMENT_BYTES + keyBytes + valueBytes;
 }

@@ -1,33 +1,28 @@
 // Streams a backup while writes go on. One instant is noted: a revision, a compaction point, and
 // the small tables. The history up to that revision is then read in slices, under a pin.
-import { KiB } from "../base/bytes.ts";
 import type { Work } from "../base/work.ts";
 import type { AuthContents } from "../auth/auth-store.ts";
 import type { Lease, Leases } from "../lease/leases.ts";
 import type { Member } from "../member/member.ts";
 import type { State } from "../member/state.ts";
-import { etcdRecord, etcdRecordSizes } from "../mvcc/hash.ts";
+import { EtcdRecord } from "../mvcc/hash.ts";
 import { Ranking } from "../mvcc/ranking.ts";
 import { SLICE } from "../mvcc/store.ts";
-import type { Version } from "../mvcc/version.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { toKey } from "../wire/keys.ts";
 import type { AlarmMember } from "../wire/messages.ts";
 import { codecs } from "../wire/schema.ts";
 import { MAX_KEY_BYTES } from "./bolt-pages.ts";
 import type { BoltRecord } from "./bolt-pages.ts";
-import { writeBolt } from "./bolt-writer.ts";
-import type { BucketSource } from "./bolt-writer.ts";
+import { lazy, writeBolt } from "./bolt-writer.ts";
+import type { BucketSource, Chunk, LazyRecord } from "./bolt-writer.ts";
 import { Bucket, MEMBERSHIP_BUCKETS } from "./records.ts";
 import { encodeAlarm, encodeInteger, encodeLease, encodeRevision } from "./records.ts";
 
-const BATCH_BYTES = 512 * KiB;
 /** After this many election timeouts without a leader, none is waited for. */
 const LEADERLESS_ELECTIONS = 2;
 
-export interface BackupChunk {
-  readonly bytes: Buffer;
-  readonly remainingBytes: number;
+export interface BackupChunk extends Chunk {
   readonly revision: number;
 }
 
@@ -57,11 +52,9 @@ export async function* saveBackup(member: Member): AsyncGenerator<BackupChunk, v
     unpin: state.store.pin(),
   }));
   try {
-    const { chunks, sizeBytes } = await writeBolt(await bucketsOf(member, instant));
-    let remainingBytes = sizeBytes;
-    for await (const bytes of chunks) {
-      remainingBytes -= bytes.length;
-      yield { bytes, remainingBytes, revision: instant.revision };
+    const steps = writeBolt(await bucketsOf(member, instant));
+    for await (const chunk of oneEachTurn(member, instant.state, steps)) {
+      if (chunk !== undefined) yield { ...chunk, revision: instant.revision };
     }
   } finally {
     instant.unpin();
@@ -88,33 +81,15 @@ async function bucketsOf(member: Member, instant: Instant): Promise<BucketSource
   const leases = await member.read("serializable", () =>
     leaseRecords(state.leases, instant.leases),
   );
-  const paced = <Item>(batches: Iterator<Item[], void>): AsyncIterable<Item[]> =>
-    oneEachTurn(member, state, batches);
   const bucket = (name: string, records: readonly BoltRecord[]): BucketSource => ({
     name,
-    records: () =>
-      paced(
-        inBatches(
-          records,
-          ({ value }) => value.length,
-          (record) => record,
-        ),
-      ),
+    *records() {
+      for (const record of records) yield lazy(record);
+    },
   });
   const marks = compactRevision < 0 ? [] : ["finishedCompactRev", "scheduledCompactRev"];
   return [
-    {
-      name: Bucket.history,
-      sizes: () => paced(inBatches(history(instant), () => 0, sizesOf)),
-      records: () =>
-        paced(
-          inBatches(
-            history(instant),
-            ({ length }) => length,
-            (version) => recordOf(state, version),
-          ),
-        ),
-    },
+    { name: Bucket.history, records: () => history(instant) },
     bucket(Bucket.leases, leases),
     bucket(
       Bucket.meta,
@@ -142,21 +117,12 @@ async function bucketsOf(member: Member, instant: Instant): Promise<BucketSource
 }
 
 /** Garbage gives `undefined`, so that the file is the same however far a sweep has got. */
-function* history({ state, revision, compactRevision }: Instant): Iterable<Version | undefined> {
+function* history(instant: Instant): Iterable<LazyRecord | undefined> {
+  const { state, revision, compactRevision } = instant;
   for (const version of state.store.timeline.from(0)) {
     if (version.modRevision > revision) return;
-    yield version.garbageAt > compactRevision ? version : undefined;
+    yield version.garbageAt > compactRevision ? new EtcdRecord(state.store, version) : undefined;
   }
-}
-
-function recordOf({ store }: State, version: Version): BoltRecord {
-  const [key, value] = etcdRecord(store, version);
-  return { key, value };
-}
-
-function sizesOf(version: Version): Record<keyof BoltRecord, { length: number }> {
-  const [keyBytes, valueBytes] = etcdRecordSizes(version);
-  return { key: { length: keyBytes }, value: { length: valueBytes } };
 }
 
 function* leaseRecords(book: Leases, leases: readonly Lease[]): Work<BoltRecord[]> {
@@ -182,33 +148,15 @@ function named(name: string | Buffer, value: Buffer): BoltRecord {
 const sorted = (records: BoltRecord[]): BoltRecord[] =>
   records.sort((a, b) => a.key.compare(b.key));
 
-/** Each batch is a slice of work. An item that is skipped costs a little too. */
-function* inBatches<Item, Result>(
-  items: Iterable<Item | undefined>,
-  bytesOf: (item: Item) => number,
-  convert: (item: Item) => Result,
-): Generator<Result[], void, void> {
-  let batch: Result[] = [];
-  let effort = 0;
-  for (const item of items) {
-    if (item !== undefined) batch.push(convert(item));
-    effort += BATCH_BYTES / SLICE + (item === undefined ? 0 : bytesOf(item));
-    if (effort < BATCH_BYTES) continue;
-    yield batch;
-    [batch, effort] = [[], 0];
-  }
-  yield batch;
-}
-
 /** Damage starts a repair, and a repair or a snapshot from the leader ends the backup. */
-async function* oneEachTurn<Batch>(
+async function* oneEachTurn<Step>(
   member: Member,
   state: State,
-  batches: Iterator<Batch, void>,
-): AsyncIterable<Batch> {
+  steps: Iterator<Step, void>,
+): AsyncIterable<Step> {
   for (;;) {
     const next = await member.look("serializable", (current) => {
-      if (current === state) return batches.next();
+      if (current === state) return steps.next();
       throw new EtcdError(Code.Unavailable, "the state was replaced during the backup; try again");
     });
     if (next.done === true) return;

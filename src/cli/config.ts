@@ -7,12 +7,13 @@ import type { Keepalive } from "../transport/grpc-server.ts";
 import type { TlsOptions } from "../transport/tls/options.ts";
 import type { WebAccess } from "../transport/web-pages.ts";
 import { quote, resolve } from "./flags.ts";
-import type { Settings, Values } from "./flags.ts";
+import type { Settings } from "./flags.ts";
 import { duration, integer } from "./formats.ts";
 import { serverFlags } from "./server-flags.ts";
+import type { ServerValues } from "./server-flags.ts";
 import { clientTls, peerTls } from "./tls-config.ts";
 
-export interface InitialMember {
+interface InitialMember {
   readonly name: string;
   readonly peerUrls: string[];
 }
@@ -53,34 +54,22 @@ export interface ServerConfig {
   readonly logOutputs: string[];
 }
 
-export type ServerValues = Values<typeof serverFlags>;
-
 const LEAST_PROGRESS_INTERVAL_MS = 100;
 const DEFAULT_PROGRESS_INTERVAL_MS = 600_000;
 
 export function serverConfig(settings: Settings): ServerConfig {
   const values = resolve(serverFlags, settings);
   checkTiming(values);
-  const name = values.name || "default";
   const quota = values["quota-backend-bytes"];
-  const listed = groupByName(values["initial-cluster"]);
-  const advertisePeerUrls = firstGiven(
-    values["initial-advertise-peer-urls"],
-    listed.find((member) => member.name === name)?.peerUrls ?? [],
-    values["listen-peer-urls"].map(reachable),
-  );
   return {
-    name,
-    dataDir: values["data-dir"] || `${name}.etcd`,
+    ...placeOf(values, values["listen-peer-urls"].map(reachable)),
     listenClientUrls: listenUrls(values, "listen-client-urls"),
     advertiseClientUrls: firstGiven(
       values["advertise-client-urls"],
       values["listen-client-urls"].map(reachable),
     ),
     listenPeerUrls: listenUrls(values, "listen-peer-urls"),
-    advertisePeerUrls,
     listenMetricsUrls: listenUrls(values, "listen-metrics-urls"),
-    initialCluster: listed.length > 0 ? listed : [{ name, peerUrls: advertisePeerUrls }],
     initialClusterToken: values["initial-cluster-token"],
     initialClusterState: values["initial-cluster-state"],
     forceNewCluster: values["force-new-cluster"],
@@ -114,13 +103,28 @@ export function serverConfig(settings: Settings): ServerConfig {
   };
 }
 
-type Bootstrap = Pick<
-  ServerConfig,
-  "name" | "advertisePeerUrls" | "initialCluster" | "initialClusterState"
->;
+type Place = Pick<ServerConfig, "name" | "dataDir" | "advertisePeerUrls" | "initialCluster">;
+type PlaceFlag = "name" | "data-dir" | "initial-advertise-peer-urls" | "initial-cluster";
+
+/** Who a member is and where it lives. A restore must fill in the blanks just as a start does. */
+export function placeOf(values: Pick<ServerValues, PlaceFlag>, defaultPeerUrls: string[]): Place {
+  const name = values.name || "default";
+  const listed = groupByName(values["initial-cluster"]);
+  const advertisePeerUrls = firstGiven(
+    values["initial-advertise-peer-urls"],
+    listed.find((member) => member.name === name)?.peerUrls ?? [],
+    defaultPeerUrls,
+  );
+  return {
+    name,
+    dataDir: values["data-dir"] || `${name}.etcd`,
+    advertisePeerUrls,
+    initialCluster: listed.length > 0 ? listed : [{ name, peerUrls: advertisePeerUrls }],
+  };
+}
 
 /** Checks the `--initial-*` flags, which count only while the data folder is new. */
-export function checkBootstrap(config: Bootstrap): void {
+export function checkBootstrap(config: Place & Pick<ServerConfig, "initialClusterState">): void {
   const { name, advertisePeerUrls, initialCluster, initialClusterState } = config;
   const self = initialCluster.find((member) => member.name === name);
   if (self === undefined) {
@@ -148,7 +152,7 @@ export function checkBootstrap(config: Bootstrap): void {
 }
 
 /** A name may repeat in `--initial-cluster`, once for each URL of its member. */
-export function groupByName(pairs: readonly [name: string, url: string][]): InitialMember[] {
+function groupByName(pairs: readonly [name: string, url: string][]): InitialMember[] {
   return [...new Set(pairs.map(([name]) => name))].map((name) => ({
     name,
     peerUrls: pairs.flatMap(([owner, url]) => (owner === name ? [url] : [])).sort(),

@@ -2,6 +2,7 @@
 // configuration file and --help. To make a refused flag work, change `refused` to `flag`, replace
 // the reason with its help, and pass its value on in config.ts.
 import { all, flag, ignored, refused } from "./flags.ts";
+import type { Values } from "./flags.ts";
 import {
   boolean,
   duration,
@@ -176,3 +177,5 @@ export const serverFlags = {
   ...monitoring,
   ...foreignFlags,
 };
+
+export type ServerValues = Values<typeof serverFlags>;

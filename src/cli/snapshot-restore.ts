@@ -1,19 +1,15 @@
 import { restoreBackup } from "../backup/restore.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { asFounder } from "../member/birth.ts";
-import type { Birth } from "../member/storage.ts";
 import { formatId } from "../membership/roster.ts";
 import { defineCommand } from "./command.ts";
-import { checkBootstrap, groupByName } from "./config.ts";
+import { checkBootstrap, placeOf } from "./config.ts";
 import { flag, ignored } from "./flags.ts";
-import type { Values } from "./flags.ts";
 import { boolean, integer, text } from "./formats.ts";
 import { openLogger } from "./logging.ts";
 import { ProgressBar } from "./progress-bar.ts";
 import { serverFlags } from "./server-flags.ts";
 import { fileFlags } from "./snapshot-flags.ts";
-
-const DEFAULT_PEER_URL = "http://localhost:2380";
 
 const flags = {
   name: serverFlags.name,
@@ -36,9 +32,10 @@ export const command = defineCommand({
     if (bump > 0 !== values["mark-compacted"]) {
       throw new OperatorError("--bump-revision and --mark-compacted need each other; give both");
     }
-    const name = values.name || "default";
-    const dataDir = values["data-dir"] || `${name}.etcd`;
-    const founder = founderOf(name, values);
+    const place = placeOf(values, [serverFlags["listen-peer-urls"].fallback]);
+    checkBootstrap({ ...place, initialClusterState: "new" });
+    const { name, dataDir, initialCluster } = place;
+    const founder = asFounder(name, initialCluster, values["initial-cluster-token"]);
     const bar = new ProgressBar();
     let isInterrupted = false;
     for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => (isInterrupted = true));
@@ -60,13 +57,3 @@ export const command = defineCommand({
     );
   },
 });
-
-function founderOf(name: string, values: Values<typeof flags>): Birth {
-  const listed = groupByName(values["initial-cluster"]);
-  const given = values["initial-advertise-peer-urls"];
-  const own = listed.find((member) => member.name === name)?.peerUrls ?? [DEFAULT_PEER_URL];
-  const advertisePeerUrls = given.length > 0 ? given : own;
-  const initialCluster = listed.length > 0 ? listed : [{ name, peerUrls: advertisePeerUrls }];
-  checkBootstrap({ name, advertisePeerUrls, initialCluster, initialClusterState: "new" });
-  return asFounder(name, initialCluster, values["initial-cluster-token"]);
-}

@@ -1,8 +1,5 @@
 import type { TlsOptions } from "../transport/tls/options.ts";
-import type { Values } from "./flags.ts";
-import type { serverFlags } from "./server-flags.ts";
-
-type ServerValues = Values<typeof serverFlags>;
+import type { ServerValues } from "./server-flags.ts";
 
 /** For the client and metrics ports. */
 export function clientTls(values: ServerValues): TlsOptions {

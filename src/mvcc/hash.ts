@@ -9,20 +9,34 @@ import type { Version } from "./version.ts";
 import { AFTER_ALL_KEYS } from "../wire/keys.ts";
 
 /** A version as etcd stores it: under its revision, with a `t` after that for a deletion. */
-export function etcdRecord(store: Store, version: Version): [key: Buffer, value: Buffer] {
-  const key = Buffer.allocUnsafe(version.isDeletion ? 18 : 17).fill(0);
-  key.writeUIntBE(version.modRevision, 2, 6);
-  key[8] = "_".charCodeAt(0);
-  key.writeUIntBE(version.sub, 11, 6);
-  if (!version.isDeletion) return [key, store.peekEncoded(version)];
-  key[17] = "t".charCodeAt(0);
-  const writer = new FieldWriter(Buffer.allocUnsafe(nestedSize(version.key.length)));
-  return [key, writer.key(1, version.key).buffer];
-}
+export class EtcdRecord {
+  readonly keyBytes: number;
+  readonly valueBytes: number;
+  readonly #store: Store;
+  readonly #version: Version;
 
-/** The sizes of what `etcdRecord` gives, without reading it. */
-export function etcdRecordSizes(version: Version): [key: number, value: number] {
-  return version.isDeletion ? [18, nestedSize(version.key.length)] : [17, version.length];
+  constructor(store: Store, version: Version) {
+    this.keyBytes = version.isDeletion ? 18 : 17;
+    this.valueBytes = version.isDeletion ? nestedSize(version.key.length) : version.length;
+    this.#store = store;
+    this.#version = version;
+  }
+
+  key(): Buffer {
+    const { modRevision, sub, isDeletion } = this.#version;
+    const key = Buffer.allocUnsafe(this.keyBytes);
+    key[0] = key[1] = key[9] = key[10] = 0;
+    key.writeUIntBE(modRevision, 2, 6);
+    key[8] = "_".charCodeAt(0);
+    key.writeUIntBE(sub, 11, 6);
+    if (isDeletion) key[17] = "t".charCodeAt(0);
+    return key;
+  }
+
+  value(): Buffer {
+    if (!this.#version.isDeletion) return this.#store.peekEncoded(this.#version);
+    return new FieldWriter(Buffer.allocUnsafe(this.valueBytes)).key(1, this.#version.key).buffer;
+  }
 }
 
 /** A CRC-32C of the history up to `revision`. It does not depend on how far a sweep has got. */
@@ -36,8 +50,8 @@ export function* hashHistory(store: Store, revision: number): Work<number> {
   for (const version of store.timeline.from(0)) {
     if (version.modRevision > revision) break;
     if (version.modRevision > compactRevision || version.isLiveAt(survivesTo)) {
-      const [key, value] = etcdRecord(store, version);
-      hash = crc32c.buf(value, crc32c.buf(key, hash));
+      const record = new EtcdRecord(store, version);
+      hash = crc32c.buf(record.value(), crc32c.buf(record.key(), hash));
     }
     if ((effort += 256 + version.length) < SLICE_BYTES) continue;
     effort = 0;

@@ -1,11 +1,10 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import type { BoltRecord } from "../../src/backup/bolt-pages.ts";
 import { BoltReader, type ReadOptions } from "../../src/backup/bolt-reader.ts";
-import { writeBolt } from "../../src/backup/bolt-writer.ts";
+import { type Chunk, lazy, writeBolt } from "../../src/backup/bolt-writer.ts";
 
 export type Buckets = Record<string, BoltRecord[]>;
 
@@ -16,17 +15,19 @@ export function scratchFolder(): string {
   return path;
 }
 
-export async function save(path: string, buckets: Buckets) {
+export function save(path: string, buckets: Buckets) {
   const sources = Object.entries(buckets).map(([name, all]) => ({
     name,
-    *records() {
-      for (let start = 0; start < all.length; start += 37) yield all.slice(start, start + 37);
-    },
+    records: () => all.map(lazy),
   }));
   // Nodes of one page make deep trees of little data.
-  const { chunks, sizeBytes } = await writeBolt(sources, 4096);
-  await writeFile(path, chunks);
-  return sizeBytes;
+  const chunks = [...chunksOf(writeBolt(sources, 4096))];
+  writeFileSync(path, Buffer.concat(chunks.map(({ bytes }) => bytes)));
+  return chunks[0]!.bytes.length + chunks[0]!.remainingBytes;
+}
+
+export function* chunksOf(steps: Iterable<Chunk | undefined>) {
+  for (const chunk of steps) if (chunk) yield { ...chunk, bytes: Buffer.from(chunk.bytes) };
 }
 
 export async function load(path: string, options?: ReadOptions): Promise<Buckets> {

@@ -6,10 +6,10 @@ import { isDeepStrictEqual } from "node:util";
 import { beforeAll, describe, expect, test } from "vitest";
 import { decodeMeta, decodeNode, encodeMeta, type Node } from "../../src/backup/bolt-pages.ts";
 import { BoltReader } from "../../src/backup/bolt-reader.ts";
-import { writeBolt } from "../../src/backup/bolt-writer.ts";
+import { lazy, writeBolt } from "../../src/backup/bolt-writer.ts";
 import { OperatorError } from "../../src/base/operator-error.ts";
 import { Random } from "../support/random.ts";
-import { load, save, scratchFolder } from "./bolt-files.ts";
+import { chunksOf, load, save, scratchFolder } from "./bolt-files.ts";
 
 const PAGE = 4096;
 const folder = scratchFolder();
@@ -42,7 +42,7 @@ describe("writing", () => {
           upTo(random.pick([1, 300, 9000])),
         );
       const buckets = { meta: bucket(), key: bucket(), authUsers: bucket() };
-      const sizeBytes = await save(path, buckets);
+      const sizeBytes = save(path, buckets);
       const file = readFileSync(path);
       expect(file.length).toBe(sizeBytes);
       const read = await load(path);
@@ -53,34 +53,34 @@ describe("writing", () => {
     }
   });
 
-  test("given sizes, it reads the records once, no faster than its chunks are taken", async () => {
+  test("it reads each value once, no faster than its chunks are taken", async () => {
     const all = records(40, undefined, () => 700_000);
     let taken = 0;
-    const { chunks } = await writeBolt([
-      {
-        name: "key",
-        sizes: () => [all.map(() => ({ key: { length: 8 }, value: { length: 700_000 } }))],
-        *records() {
-          while (taken < all.length) yield [all[taken++]!];
-        },
-      },
-    ]);
-    expect(taken).toBe(0);
+    const counted = all.map((record) => ({
+      ...lazy(record),
+      value: () => (taken++, record.value),
+    }));
     const parts: Buffer[] = [];
-    for await (const chunk of chunks) {
-      expect(chunk.length).toBeLessThanOrEqual(1 << 20);
-      parts.push(Buffer.from(chunk));
+    for (const { bytes } of chunksOf(writeBolt([{ name: "key", records: () => counted }]))) {
+      expect(bytes.length).toBeLessThanOrEqual(1 << 20);
+      parts.push(bytes);
       expect(taken).toBeLessThanOrEqual(parts.length + 4);
     }
+    expect(taken).toBe(all.length);
     await writeFile(path, parts);
     expect(isDeepStrictEqual(await load(path), { key: all })).toBe(true);
   });
 
-  test("a source that is unsorted or changes between passes is a bug", async () => {
-    await expect(save(path, { key: records(3).reverse() })).rejects.toThrow("keys ascend");
+  test("a source that is unsorted or changes between passes is a bug", () => {
+    // Some of these repeats fall between two leaves.
+    for (let at = 1; at < 80; at++) {
+      const key = records(80);
+      key[at] = key[at - 1]!;
+      expect(() => save(path, { key })).toThrow("keys ascend");
+    }
     let count = 0;
-    const { chunks } = await writeBolt([{ name: "key", records: () => [records((count += 99))] }]);
-    await expect(writeFile(path, chunks)).rejects.toThrow("same in both passes");
+    const steps = writeBolt([{ name: "key", records: () => records((count += 99)).map(lazy) }]);
+    expect(() => [...steps]).toThrow("same in both passes");
   });
 });
 
@@ -90,8 +90,8 @@ describe("reading", () => {
   let branch: number;
   let root: number;
 
-  beforeAll(async () => {
-    await save(path, buckets);
+  beforeAll(() => {
+    save(path, buckets);
     good = readFileSync(path);
     branch = nodesOf(good).find((node) => !node.isLeaf)!.page;
     root = decodeMeta(good)!.root;
@@ -113,7 +113,7 @@ describe("reading", () => {
   }
 
   test("a large bucket comes in bounded batches, and a missing one is empty", async () => {
-    await save(path, { key: records(30_000) });
+    save(path, { key: records(30_000) });
     const progress: number[] = [];
     const onProgress = (done: number, total: number) => progress.push(done / total);
     const reader = await BoltReader.open(path, { onProgress });

@@ -29,7 +29,7 @@ async function edited(edit: (buckets: Buckets) => unknown) {
   const buckets = await load(file);
   edit(buckets);
   const path = join(tempFolder(), "edited.db");
-  await save(path, buckets);
+  save(path, buckets);
   return path;
 }
 
@@ -169,7 +169,7 @@ test("random records under a matching hash are refused by name, or decode", asyn
     const { value } = random.pick(copy.flatMap(([, records]) => records));
     value[random.below(Math.min(value.length, 20))] = random.below(256);
     const path = `${file}.${round}`;
-    await save(path, Object.fromEntries(copy));
+    save(path, Object.fromEntries(copy));
     await snapshotStatus(path, {}).catch((error: unknown) => {
       expect(error).toBeInstanceOf(OperatorError);
       refusals++;

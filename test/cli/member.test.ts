@@ -2,12 +2,23 @@
 import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { reservePort } from "../../cluster/ports.ts";
-import { QUORATE, sharedCluster, startCluster, tempFolder } from "../support/cluster.ts";
+import {
+  QUORATE,
+  TestCluster,
+  sharedCluster,
+  startCluster,
+  tempFolder,
+} from "../support/cluster.ts";
 import { Daemon } from "../support/daemon.ts";
 import { run, runQuorate } from "../support/programs.ts";
 import { Rpc } from "../support/rpc.ts";
+
+// A member gives its peers some seconds to start, so this one waits while other tests run.
+const halfStarted = new TestCluster({ size: 2, flags: ["--log-level=warn"] });
+beforeAll(() => halfStarted.plan().then(() => halfStarted.members[0].start()));
+afterAll(() => halfStarted.close());
 
 /** It dials only once the member has said that the port is its own. */
 async function serving(daemon: Daemon, url: string) {
@@ -95,20 +106,13 @@ describe("a first mistake gets one line", () => {
   });
 
   test("a peer that cannot be reached", async () => {
-    const [own, absent] = [await freeUrl(), await freeUrl()];
-    const daemon = new Daemon([
-      ...QUORATE,
-      "--log-level=warn",
-      `--data-dir=${tempFolder()}`,
-      `--listen-client-urls=${await freeUrl()}`,
-      `--listen-peer-urls=${own}`,
-      `--initial-cluster=default=${own},other=${absent}`,
-    ]);
+    const [lonely, absent] = halfStarted.members;
+    const lines = () => lonely.log.split("\n").filter((line) => line !== "");
     await expect
-      .poll(() => daemon.lines.map((line) => JSON.parse(line)))
+      .poll(() => lines().map((line) => JSON.parse(line)))
       .toMatchObject([
         {
-          url: absent,
+          url: absent.peerUrl,
           reason: expect.stringContaining("ECONNREFUSED"),
           msg: expect.stringContaining("start it, or check its peer URL"),
         },
@@ -131,4 +135,6 @@ test("--version and --help answer, with one dash too", async () => {
   const { stdout } = await runQuorate(["--help"]);
   expect(stdout).toMatch(/quorate cluster[^]*Member:[^]*--data-dir/);
   expect(stdout).not.toContain("--snapshot-count");
+  const restore = await runQuorate(["snapshot", "restore", "-h"]);
+  expect(restore.stdout).toMatch(/^quorate snapshot restore FILE[^]*--bump-revision/);
 });

@@ -14,7 +14,8 @@ test("--watch follows the cluster past the loss of the one endpoint that it was 
   const cluster = await startCluster();
   const [first, second] = cluster.members;
   const flags = [`--endpoints=${first.clientUrl}`, "--watch", "--interval=100ms", "-w=json"];
-  const watch = new Daemon([...QUORATE, "status", ...flags, ...PATIENT]);
+  // A read that meets the loss of the majority lasts until its timeout. A later round mends any other.
+  const watch = new Daemon([...QUORATE, "status", ...flags, "--command-timeout=2s"]);
   const latest = () => JSON.parse(watch.lines.at(-1) ?? "{}");
   await expect.poll(latest).toMatchObject({ healthy: true });
   await first.kill();

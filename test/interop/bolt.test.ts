@@ -67,7 +67,7 @@ test("a copy of etcd's own database reads only with the hash check skipped", asy
 });
 
 test("etcd restores our file, serves the same history, and goes on changing it", async () => {
-  await save(ours, await load(theirs));
+  save(ours, await load(theirs));
   expect(await statusOf(ours)).toEqual(await statusOf(theirs));
 
   const restored = new TestCluster({ command: ETCD, size: 1 });
