@@ -1,4 +1,6 @@
+import { join } from "node:path";
 import { expect, test } from "vitest";
+import { packageRoot } from "../../src/base/package-root.ts";
 import { startCluster } from "../support/cluster.ts";
 import { startKubernetes } from "./kubernetes.ts";
 
@@ -30,6 +32,8 @@ const widgets = {
 test("Kubernetes runs on three members, and through the death of their leader", async () => {
   const cluster = await startCluster();
   const { kubectl, get, spawnKubectl } = await startKubernetes(cluster.endpoints);
+  const manifest = join(packageRoot, "docs/examples/statefulset.yaml");
+  expect(await kubectl(["apply", "-f", manifest])).toContain("statefulset.apps/quorate created");
   const watch = spawnKubectl([
     "get",
     "configmaps",
