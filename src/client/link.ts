@@ -1,9 +1,7 @@
 // One connection to one member. It carries bytes, tries nothing twice, and notices silence.
 import { connect as connectHttp2 } from "node:http2";
 import type { ClientHttp2Session } from "node:http2";
-import { connect as connectTcp, isIP } from "node:net";
 import type { Socket } from "node:net";
-import { connect as connectTls } from "node:tls";
 import type { ConnectionOptions } from "node:tls";
 import { MiB } from "../base/bytes.ts";
 import { requesterOf } from "../base/requester.ts";
@@ -12,6 +10,7 @@ import { Code, EtcdError } from "../wire/errors.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import { UnavailableError } from "./errors.ts";
 import type { Limit } from "./limit.ts";
+import { dial, neverBlocking } from "./socket.ts";
 import { Stream } from "./stream.ts";
 import type { Carrier, Listener } from "./stream.ts";
 
@@ -56,7 +55,7 @@ export class Link implements Carrier {
     this.#onClosed = onClosed;
     this.#socket = dial(url, tls);
     this.#session = connectHttp2(url, {
-      createConnection: () => this.#socket,
+      createConnection: () => neverBlocking(this.#socket),
       settings: { initialWindowSize: WINDOW_BYTES, enablePush: false },
       // Past 10 MB of unsent requests, Node would break the streams that get an answer.
       maxSessionMemory: 2 ** 31,
@@ -172,17 +171,4 @@ export class Link implements Carrier {
     if (this.#silentChecks < CHECKS_PER_SILENCE) return;
     this.cut(new EtcdError(Code.Unavailable, `${this.url.origin} was silent for ${silenceMs} ms`));
   }
-}
-
-function dial(url: URL, tls: LinkOptions["tls"]): Socket {
-  const host = url.hostname.replace(/^\[(.*)\]$/, "$1");
-  if (url.protocol === "http:") return connectTcp({ host, port: Number(url.port || 80) });
-  const name = isIP(host) === 0 ? { servername: host } : {};
-  return connectTls({
-    ...name,
-    ...tls,
-    host,
-    port: Number(url.port || 443),
-    ALPNProtocols: ["h2"],
-  });
 }

@@ -4,7 +4,7 @@ import { UnknownOutcomeError, compare, isEtcdError, op } from "../../src/client/
 import type { GetResult, PutResult } from "../../src/client/index.ts";
 import type { TestCluster } from "../support/cluster.ts";
 import { Relay } from "./relay.ts";
-import { freshPrefix, open } from "./rig.ts";
+import { freshPrefix, open, take } from "./rig.ts";
 
 export function kvScenarios(cluster: TestCluster) {
   test("puts, gets and deletes text and bytes", async () => {
@@ -118,6 +118,20 @@ export function kvScenarios(cluster: TestCluster) {
     expect(await write).toBeInstanceOf(UnknownOutcomeError);
     expect(await read).toMatchObject({ results: [{ kv: { version: 2 } }] });
     expect((await client.get(key)).kv?.version).toBe(2);
+  });
+
+  test("the client reads on while its writes are backed up, or two could deadlock", async () => {
+    const relay = await Relay.before(cluster.endpoints[0]!);
+    const [client, writer] = [open(relay.url, { silenceMs: 600_000 }), open(cluster.endpoints)];
+    const key = freshPrefix();
+    const watch = client.watch({ key });
+    await watch.created;
+    relay.stallRequests();
+    for (let n = 0; n < 8; n++) client.put(key, Buffer.alloc(1e6)).catch(() => {});
+    for (const version of [1, 2, 3]) {
+      await writer.put(key, "");
+      expect(await take(watch, 1)).toMatchObject([{ version }]);
+    }
   });
 
   test("a read leaves a member that falls silent", async () => {

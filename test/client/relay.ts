@@ -9,7 +9,7 @@ export class Relay {
   dropsRequests = false;
   dropsReplies = false;
   private refuses = false;
-  private readonly sockets = new Set<Socket>();
+  private readonly nearSockets = new Set<Socket>();
 
   static async before(target: string) {
     const relay = new Relay();
@@ -28,6 +28,11 @@ export class Relay {
     this.dropsRequests = this.dropsReplies = true;
   }
 
+  /** The client's writes back up, and replies still pass. */
+  stallRequests() {
+    for (const socket of this.nearSockets) socket.pause();
+  }
+
   /** Breaks the connections, and refuses new ones. */
   cut() {
     this.reset();
@@ -36,7 +41,7 @@ export class Relay {
 
   /** Breaks the connections. New ones work. */
   reset() {
-    for (const socket of this.sockets) socket.destroy();
+    for (const socket of this.nearSockets) socket.destroy();
     this.refuses = this.dropsRequests = this.dropsReplies = false;
   }
 
@@ -45,10 +50,11 @@ export class Relay {
     const far = connect({ host: target.hostname, port: Number(target.port), noDelay: true });
     near.on("data", (chunk) => this.dropsRequests || far.write(chunk));
     far.on("data", (chunk) => this.dropsReplies || near.write(chunk));
+    this.nearSockets.add(near);
     for (const socket of [near, far]) {
-      this.sockets.add(socket.on("error", () => {}));
+      socket.on("error", () => {});
       socket.on("close", () => {
-        this.sockets.delete(socket);
+        this.nearSockets.delete(near);
         near.destroy();
         far.destroy();
       });
