@@ -2,7 +2,8 @@ import type { Work } from "../base/work.ts";
 import type { State } from "../member/state.ts";
 import { countAt, find, hasFilter } from "../mvcc/range.ts";
 import { encodeChunk, rangeResult } from "../mvcc/results.ts";
-import type { Version } from "../mvcc/version.ts";
+import type { Row } from "../mvcc/rows.ts";
+import type { Store } from "../mvcc/store.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import type { Key } from "../wire/keys.ts";
 import { SortOrder, SortTarget } from "../wire/messages.ts";
@@ -32,7 +33,7 @@ export async function* streamRange(request: Range, context: ApiContext): AsyncIt
   let sent = 0;
   let limit = FIRST_CHUNK_KEYS;
 
-  function* nextChunk(state: State): Work<{ chunk: Buffer; versions: readonly Version[] }> {
+  function* nextChunk(state: State): Work<{ chunk: Buffer; keys: number; lastKey: Key }> {
     const { store } = state;
     checkTrusted(state);
     store.checkReadable(revision);
@@ -42,24 +43,25 @@ export async function* streamRange(request: Range, context: ApiContext): AsyncIt
       sortTarget: SortTarget.KEY,
       limit: Math.min(limit, total - sent),
     };
-    const found = sent === total ? [] : (yield* find(store, wanted, revision)).versions;
-    const versions = fitting(found, maxRequestBytes);
-    const isLast = sent + versions.length === total;
+    const found = sent === total ? [] : (yield* find(store, wanted, revision)).rows;
+    const rows = fitting(store, found, maxRequestBytes);
+    const isLast = sent + rows.length === total;
     const ending = isLast
       ? { count, more: !request.countOnly && total < count }
       : { count: 0, more: false };
-    const result = rangeResult(headerRevision, request, { versions, ...ending });
+    const result = rangeResult(store, headerRevision, request, { rows, ...ending });
     return {
       chunk: yield* encodeChunk(store, result, isLast ? member.headers : undefined),
-      versions,
+      keys: rows.length,
+      lastKey: rows.length === 0 ? start : store.rows.key(rows.at(-1)!),
     };
   }
 
   do {
-    const { chunk, versions } = await member.read("serializable", nextChunk);
-    sent += versions.length;
-    start = `${versions.at(-1)?.key}\0`;
-    limit = Math.min(MAX_CHUNK_KEYS, versions.length * (versions.length < limit ? 1 : 4));
+    const { chunk, keys, lastKey } = await member.read("serializable", nextChunk);
+    sent += keys;
+    start = `${lastKey}\0`;
+    limit = Math.min(MAX_CHUNK_KEYS, keys * (keys < limit ? 1 : 4));
     yield chunk;
   } while (sent < total);
 }
@@ -76,8 +78,8 @@ function unsupported(feature: string): EtcdError {
 }
 
 /** As many as fit in `bytes`, and at least one. */
-function fitting(versions: readonly Version[], bytes: number): readonly Version[] {
+function fitting(store: Store, rows: readonly Row[], bytes: number): readonly Row[] {
   let size = 0;
-  const past = versions.findIndex(({ length }) => (size += length + 8) > bytes);
-  return past < 0 ? versions : versions.slice(0, Math.max(1, past));
+  const past = rows.findIndex((row) => (size += store.rows.length(row) + 8) > bytes);
+  return past < 0 ? rows : rows.slice(0, Math.max(1, past));
 }

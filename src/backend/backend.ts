@@ -16,12 +16,11 @@ const LEAST_RECLAIM_BYTES = 8 * MiB;
 
 export class Backend {
   readonly pages: Pages;
-  /** Chains every change that entries have made. */
-  digest = 0;
 
   readonly #database: Database;
   readonly #tables = new Map<string, Table<unknown>>();
   #summary: Summary | undefined;
+  #digest = 0;
   #isFlushing = false;
   #reclaims = 0;
   #unwrittenRowBytes = 0;
@@ -29,7 +28,7 @@ export class Backend {
   /** Empty, until `load` reads what the database holds. */
   constructor(database: Database, options: PageOptions) {
     this.#database = database;
-    this.pages = new Pages(database, options);
+    this.pages = new Pages(database, options, (bytes) => this.#addToDigest(bytes));
   }
 
   /** Reads and verifies every record. What `onPage` saw counts only if this succeeds. */
@@ -48,13 +47,19 @@ export class Backend {
       }
     }
     this.#summary = audit.finish();
-    this.digest = this.#summary.digest;
+    this.#digest = this.#summary.digest;
   }
 
   /** The last entry whose changes are safely on disk. */
   get durable(): Checkpoint {
     invariant(this.#summary !== undefined, "the backend was loaded or flushed");
     return this.#summary.applied;
+  }
+
+  /** Chains every change that entries have made. */
+  get digest(): number {
+    this.pages.reportAppended();
+    return this.#digest;
   }
 
   get unwrittenBytes(): number {
@@ -71,15 +76,12 @@ export class Backend {
     if (table === undefined) {
       table = new Table(name, (change) => {
         this.#unwrittenRowBytes += change.length;
-        this.addToDigest(change);
+        this.pages.reportAppended();
+        this.#addToDigest(change);
       });
       this.#tables.set(name, table);
     }
     return table as Table<Value>;
-  }
-
-  addToDigest(change: Buffer): void {
-    this.digest = crc32(change, this.digest);
   }
 
   /** Call it only between entries. Changes made after the call go in the next batch. */
@@ -142,5 +144,9 @@ export class Backend {
 
   close(): Promise<void> {
     return this.#database.close();
+  }
+
+  #addToDigest(change: Buffer | string): void {
+    this.#digest = crc32(change, this.#digest);
   }
 }

@@ -51,6 +51,8 @@ export class Pages {
   readonly #database: Database;
   readonly #pageBytes: number;
   readonly #cache: PageCache;
+  readonly #onAppended: (bytes: Buffer) => void;
+  #unreportedBytes = 0;
   #nextNumber = 0;
   /** The open page must be the last in its slab, so pages that are read go to another. */
   #appending: Slab | undefined;
@@ -59,11 +61,16 @@ export class Pages {
   #beingWritten = new Set<Page>();
   #peeked: { readonly page: Page; readonly content: Buffer } | undefined;
 
-  constructor(database: Database, { pageBytes, cacheBytes }: PageOptions) {
+  constructor(
+    database: Database,
+    { pageBytes, cacheBytes }: PageOptions,
+    onAppended: (bytes: Buffer) => void,
+  ) {
     const isOnDisk = (page: Page): boolean =>
       !this.#unwritten.has(page) && !this.#beingWritten.has(page);
     this.#database = database;
     this.#pageBytes = pageBytes;
+    this.#onAppended = onAppended;
     this.#cache = new PageCache(cacheBytes, isOnDisk);
   }
 
@@ -83,6 +90,7 @@ export class Pages {
   /** Adds `size` bytes to the end of `open`, for the caller to fill at once. */
   append(size: number): FieldWriter {
     if (this.#appending?.hasRoom(size) !== true) {
+      this.reportAppended();
       this.#appending = this.#cache.exchange(this.#appending, size);
       this.open = undefined;
     }
@@ -95,7 +103,16 @@ export class Pages {
     this.#resize(this.open, this.open.size + size);
     this.#unwritten.add(this.open);
     this.unwrittenBytes += size;
+    this.#unreportedBytes += size;
     return writer;
+  }
+
+  /** Shows `onAppended` all that it has not seen. One call for many items costs far less. */
+  reportAppended(): void {
+    if (this.#unreportedBytes === 0) return;
+    const { bytes, usedBytes } = this.#appending!;
+    this.#onAppended(bytes.subarray(usedBytes - this.#unreportedBytes, usedBytes));
+    this.#unreportedBytes = 0;
   }
 
   /** Copies a part of the page to `target`. */

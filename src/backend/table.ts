@@ -5,12 +5,12 @@ import type { RecordBatch, Slot } from "./records.ts";
 /** A small durable map, held whole in memory. Values go through msgpack and are never mutated. */
 export class Table<Value> {
   readonly #prefix: string;
-  readonly #onChange: (change: Buffer) => void;
+  readonly #onChange: (change: Buffer | string) => void;
   readonly #values = new Map<string, Value>();
   readonly #slots = new Map<string, Slot>();
   readonly #unwritten = new Set<string>();
 
-  constructor(name: string, onChange: (change: Buffer) => void) {
+  constructor(name: string, onChange: (change: Buffer | string) => void) {
     this.#prefix = `${String.fromCharCode(ROW)}${name}/`;
     this.#onChange = onChange;
   }
@@ -39,7 +39,7 @@ export class Table<Value> {
   delete(row: string): void {
     if (!this.#values.delete(row)) return;
     this.#unwritten.add(row);
-    this.#onChange(packForNow([this.#prefix, row]));
+    this.#onChange(this.#prefix + row);
   }
 
   /** Takes in a row that was found on disk. */

@@ -1,4 +1,4 @@
-import crc32c from "crc-32/crc32c.js";
+import { crc32c } from "../base/crc32c.ts";
 import type { Key } from "../wire/keys.ts";
 import type { BoltReader, ReadOptions } from "./bolt-reader.ts";
 import { SnapshotFile } from "./snapshot-file.ts";
@@ -41,10 +41,10 @@ export function snapshotStatus(path: string, options: ReadOptions): Promise<Snap
 async function hashOf(bolt: BoltReader): Promise<number> {
   let hash = 0;
   for (const bucket of bolt.buckets) {
-    hash = crc32c.str(bucket, hash);
+    hash = crc32c(bucket, hash);
     for await (const records of bolt.records(bucket)) {
-      for (const { key, value } of records) hash = crc32c.buf(value, crc32c.buf(key, hash));
+      for (const { key, value } of records) hash = crc32c(value, crc32c(key, hash));
     }
   }
-  return hash >>> 0;
+  return hash;
 }

@@ -8,7 +8,11 @@ const CHECK_MS = 1000;
 
 export function tuneEngine(): void {
   // Node 20 has no middle tier, so one request at a time stays in slow code for many seconds.
-  if (process.versions.v8.startsWith("11.")) setFlagsFromString("--interrupt-budget=16000");
+  // Optimizing sooner ends that, and with less inlining the compiler leaves the cores to requests.
+  if (process.versions.v8.startsWith("11.")) {
+    setFlagsFromString("--interrupt-budget=16000");
+    setFlagsFromString("--max-inlined-bytecode-size-cumulative=300");
+  }
   paceCollections();
   setInterval(paceCollections, CHECK_MS).unref();
 }

@@ -16,6 +16,9 @@ import type { State } from "./state.ts";
 
 const SLICE_MS = 5;
 const FLUSH_INTERVAL_MS = 500;
+/** While entries come at least this often, a sweep rests after each slice, until the next tick. */
+const BUSY_MS = 50;
+const SWEEP_REST_MS = 5;
 
 export interface ApplierHost {
   readonly clock: Clock;
@@ -49,7 +52,8 @@ export class Applier {
   #flushesStarted = 0;
   #flushesFinished = 0;
   #flushWanted = 0;
-  #sliceEndsMs = 0;
+  #sliceEndsMs = -Infinity;
+  #sweepResumesMs = 0;
 
   constructor(host: ApplierHost, applied: Checkpoint) {
     this.#host = host;
@@ -169,9 +173,12 @@ export class Applier {
     if (this.#sweeping === undefined && store.sweptRevision >= store.sweepableRevision) return;
     // Half of the room is left to entries.
     if (backend.unwrittenBytes * 2 > this.#host.sizes.maxUnwrittenBytes) return;
+    const { clock } = this.#host;
+    if (clock.now() < this.#sweepResumesMs) return;
     this.#sweeping ??= store.sweep();
     if (this.#sweeping.next().done === true) this.#sweeping = undefined;
-    else this.#host.wake();
+    else if (clock.now() > this.#sliceEndsMs + BUSY_MS) this.#host.wake();
+    else this.#sweepResumesMs = clock.now() + SWEEP_REST_MS;
   }
 
   #flushIfDue(state: State): void {

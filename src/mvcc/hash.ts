@@ -1,12 +1,14 @@
 // HashKV gives the same number as etcd does for the same history, so the two can be compared.
-import crc32c from "crc-32/crc32c.js";
+import { crc32c } from "../base/crc32c.ts";
 import type { Work } from "../base/work.ts";
 import { FieldWriter, nestedSize } from "../wire/protobuf.ts";
 import { countAt } from "./range.ts";
-import { SLICE_BYTES } from "./store.ts";
+import { SLICE } from "./store.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
 import { AFTER_ALL_KEYS } from "../wire/keys.ts";
+
+const GATHERED_BYTES = 512 * 1024;
 
 /** A version as etcd stores it: under its revision, with a `t` after that for a deletion. */
 export class EtcdRecord {
@@ -23,14 +25,18 @@ export class EtcdRecord {
   }
 
   key(): Buffer {
+    return this.writeKey(new FieldWriter(Buffer.allocUnsafe(this.keyBytes))).buffer;
+  }
+
+  writeKey(writer: FieldWriter): FieldWriter {
     const { modRevision, sub, isDeletion } = this.#version;
-    const key = Buffer.allocUnsafe(this.keyBytes);
-    key[0] = key[1] = key[9] = key[10] = 0;
-    key.writeUIntBE(modRevision, 2, 6);
-    key[8] = "_".charCodeAt(0);
-    key.writeUIntBE(sub, 11, 6);
-    if (isDeletion) key[17] = "t".charCodeAt(0);
-    return key;
+    const { buffer, position } = writer;
+    buffer.writeUIntBE(modRevision, buffer.writeUInt16BE(0, position), 6);
+    buffer[position + 8] = "_".charCodeAt(0);
+    buffer.writeUIntBE(sub, buffer.writeUInt16BE(0, position + 9), 6);
+    if (isDeletion) buffer[position + 17] = "t".charCodeAt(0);
+    writer.position += this.keyBytes;
+    return writer;
   }
 
   value(): Buffer {
@@ -45,17 +51,23 @@ export function* hashHistory(store: Store, revision: number): Work<number> {
   const liveKeys = yield* countAt(store, { start: "", end: AFTER_ALL_KEYS }, revision);
   // Of compacted versions, etcd counts those still live; if no key is live, all that it has kept.
   const survivesTo = liveKeys > 0 ? revision : compactRevision;
-  let hash = crc32c.bstr("key");
-  let effort = 0;
+  let hash = crc32c("key");
+  // A call costs as much as hashing a small record, so records are gathered first.
+  let gathered = new FieldWriter(Buffer.allocUnsafe(GATHERED_BYTES));
+  let seen = 0;
   for (const version of store.timeline.from(0)) {
     if (version.modRevision > revision) break;
-    if (version.modRevision > compactRevision || version.isLiveAt(survivesTo)) {
-      const record = new EtcdRecord(store, version);
-      hash = crc32c.buf(record.value(), crc32c.buf(record.key(), hash));
+    if (++seen % SLICE === 0) yield;
+    if (version.modRevision <= compactRevision && !version.isLiveAt(survivesTo)) continue;
+    const record = new EtcdRecord(store, version);
+    const size = record.keyBytes + record.valueBytes;
+    if (gathered.position + size > gathered.buffer.length) {
+      const { buffer, position } = gathered;
+      hash = crc32c(buffer.subarray(0, position), hash);
+      gathered = new FieldWriter(size > buffer.length ? Buffer.allocUnsafe(size) : buffer);
+      yield;
     }
-    if ((effort += 256 + version.length) < SLICE_BYTES) continue;
-    effort = 0;
-    yield;
+    record.writeKey(gathered).raw(record.value());
   }
-  return hash >>> 0;
+  return crc32c(gathered.buffer.subarray(0, gathered.position), hash);
 }

@@ -6,7 +6,7 @@ import type { Row, Rows } from "./rows.ts";
 import type { Version } from "./version.ts";
 
 export interface Slice {
-  readonly versions: Version[];
+  readonly rows: Row[];
   /** The part of the range that is still to be looked at, if any. */
   readonly rest: KeyRange | undefined;
 }
@@ -39,7 +39,8 @@ export class KeyIndex {
 
   /** The put that a read at `revision` finds. */
   at(key: Key, revision: number): Version | undefined {
-    return this.#liveAt(this.#tree.get(key) ?? NO_ROW, revision);
+    const row = this.#liveAt(this.#tree.get(key) ?? NO_ROW, revision);
+    return row === NO_ROW ? undefined : this.#rows.version(row);
   }
 
   /** The number of keys in the range after the latest change. */
@@ -51,19 +52,17 @@ export class KeyIndex {
   slice(range: KeyRange, revision: number, limit: number, descending: boolean): Slice {
     const { start } = range;
     const end = endOf(range);
-    const skipDeleted = revision >= this.#lastRevision;
+    const isPresent = revision >= this.#lastRevision;
     const latest = descending
-      ? this.#tree.last(start, end, limit, skipDeleted)
-      : this.#tree.first(start, end, limit, skipDeleted);
-    const versions: Version[] = [];
-    for (const row of latest) {
-      const version = this.#liveAt(row, revision);
-      if (version !== undefined) versions.push(version);
-    }
-    if (latest.length < limit) return { versions, rest: undefined };
+      ? this.#tree.last(start, end, limit, isPresent)
+      : this.#tree.first(start, end, limit, isPresent);
+    const rows = isPresent
+      ? latest
+      : latest.map((row) => this.#liveAt(row, revision)).filter((row) => row !== NO_ROW);
+    if (latest.length < limit) return { rows, rest: undefined };
     const lastKey = this.#rows.key(latest[limit - 1]!);
     return {
-      versions,
+      rows,
       rest: descending ? { start, end: lastKey } : { start: `${lastKey}\0`, end },
     };
   }
@@ -73,8 +72,8 @@ export class KeyIndex {
     if (this.#rows.isLatest(row)) this.#tree.delete(this.#rows.key(row));
   }
 
-  #liveAt(latest: Row, revision: number): Version | undefined {
+  #liveAt(latest: Row, revision: number): Row {
     const row = this.#rows.asOf(latest, revision);
-    return row === NO_ROW || this.#rows.isDeletion(row) ? undefined : this.#rows.version(row);
+    return this.#rows.isDeletion(row) ? NO_ROW : row;
   }
 }

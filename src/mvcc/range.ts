@@ -5,12 +5,14 @@ import { SortOrder, SortTarget } from "../wire/messages.ts";
 import type { Range } from "../wire/operations.ts";
 import { Ranking } from "./ranking.ts";
 import type { Rank } from "./ranking.ts";
+import type { Row } from "./rows.ts";
 import { SLICE, SLICE_BYTES } from "./store.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
 
 export interface Found {
-  readonly versions: readonly Version[];
+  /** Not versions, which in a large answer would live long enough to burden the collector. */
+  readonly rows: readonly Row[];
   /** The number of keys in the range, whatever the limit and the filters. */
   readonly count: number;
   /** Whether the limit cut the result. */
@@ -21,7 +23,7 @@ export interface Found {
 export function* find(store: Store, request: Range, revision: number): Work<Found> {
   if (request.end === undefined) return findOne(store, request, revision);
   if (request.countOnly) {
-    return { versions: [], count: yield* countAt(store, request, revision), more: false };
+    return { rows: [], count: yield* countAt(store, request, revision), more: false };
   }
   const limit = request.limit > 0 ? request.limit : Infinity;
   const found = yield* (request.sortTarget === SortTarget.KEY ? inKeyOrder : ranked)(
@@ -34,30 +36,27 @@ export function* find(store: Store, request: Range, revision: number): Work<Foun
   const sawAll = !more && !hasFilter(request);
   const count = sawAll ? found.length : yield* countAt(store, request, revision);
   if (more) found.length = limit;
-  return { versions: found, count, more };
+  return { rows: found, count, more };
 }
 
 function findOne(store: Store, request: Range, revision: number): Found {
   const version = store.index.at(request.start, revision);
-  if (version === undefined) return { versions: [], count: 0, more: false };
+  if (version === undefined) return { rows: [], count: 0, more: false };
   const isWanted = !request.countOnly && passesFilter(request, version);
-  return { versions: isWanted ? [version] : [], count: 1, more: false };
+  return { rows: isWanted ? [version.row] : [], count: 1, more: false };
 }
 
-function* inKeyOrder(
-  store: Store,
-  request: Range,
-  revision: number,
-  wanted: number,
-): Work<Version[]> {
+function* inKeyOrder(store: Store, request: Range, revision: number, wanted: number): Work<Row[]> {
   const descending = request.sortOrder === SortOrder.DESCEND;
-  const found: Version[] = [];
+  const isFiltered = hasFilter(request);
+  const found: Row[] = [];
   // Deleted and filtered keys take up looks, so only the first look is as short as the limit.
   let look = Math.min(SLICE, wanted);
   for (let range: KeyRange = request; ; look = SLICE) {
-    const { versions, rest } = store.index.slice(range, revision, look, descending);
-    for (const version of versions) {
-      if (passesFilter(request, version) && found.push(version) === wanted) return found;
+    const { rows, rest } = store.index.slice(range, revision, look, descending);
+    for (const row of rows) {
+      if (isFiltered && !passesFilter(request, store.rows.version(row))) continue;
+      if (found.push(row) === wanted) return found;
     }
     if (rest === undefined) return found;
     range = rest;
@@ -65,11 +64,11 @@ function* inKeyOrder(
   }
 }
 
-function* ranked(store: Store, request: Range, revision: number, wanted: number): Work<Version[]> {
-  const ranking = new Ranking<Version>(wanted, request.sortOrder === SortOrder.DESCEND);
+function* ranked(store: Store, request: Range, revision: number, wanted: number): Work<Row[]> {
+  const ranking = new Ranking<Row>(wanted, request.sortOrder === SortOrder.DESCEND);
   const readsValues = request.sortTarget === SortTarget.VALUE;
   yield* visit(store, request, revision, readsValues, (version) => {
-    if (passesFilter(request, version)) ranking.add(version, rankOf(store, request, version));
+    if (passesFilter(request, version)) ranking.add(version.row, rankOf(store, request, version));
     return true;
   });
   return yield* ranking.finish();
@@ -93,8 +92,9 @@ export function* visit(
 ): Work<boolean> {
   let bytes = 0;
   for (let next = range; ; yield) {
-    const { versions, rest } = store.index.slice(next, revision, SLICE, false);
-    for (const version of versions) {
+    const { rows, rest } = store.index.slice(next, revision, SLICE, false);
+    for (const row of rows) {
+      const version = store.rows.version(row);
       if (!visitor(version)) return false;
       if (!readsValues || (bytes += version.page.size) < SLICE_BYTES) continue;
       bytes = 0;

@@ -140,7 +140,10 @@ export class RankedTree<Value> {
   /** Finds where `key` is or would go, and tells whether it is there. */
   #seek(key: Key): boolean {
     if (key !== this.#soughtKey) {
-      let node = this.#root;
+      // Keys often come in order, and are then in the same leaf as the last.
+      const { keys } = this.#leaf;
+      const isNear = keys.length > 0 && key >= keys[0]! && key <= keys[keys.length - 1]!;
+      let node = isNear ? this.#leaf : this.#root;
       while (node instanceof Branch) {
         const position = positionIn(node.keys, key);
         node = node.children[node.keys[position] === key ? position + 1 : position]!;

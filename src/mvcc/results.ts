@@ -9,6 +9,7 @@ import { SortTarget } from "../wire/messages.ts";
 import type { Range } from "../wire/operations.ts";
 import { FieldWriter, NO_BYTES, countSize, nestedSize } from "../wire/protobuf.ts";
 import type { Found } from "./range.ts";
+import type { Row } from "./rows.ts";
 import { SLICE, SLICE_BYTES } from "./store.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
@@ -29,16 +30,16 @@ export type Result = Sized &
   (
     | ({ readonly kind: "range"; readonly shape: Shape } & Found)
     | { readonly kind: "put"; readonly previous: Version | undefined }
-    | { readonly kind: "delete"; readonly deleted: number; readonly previous: readonly Version[] }
+    | { readonly kind: "delete"; readonly deleted: number; readonly previous: readonly Row[] }
     | { readonly kind: "txn"; readonly succeeded: boolean; readonly results: readonly Result[] }
   );
 
-export function rangeResult(revision: number, request: Range, found: Found): Result {
-  const { versions, count, more } = found;
+export function rangeResult(store: Store, revision: number, request: Range, found: Found): Result {
+  const { rows, count, more } = found;
   const keysOnly = request.sortTarget === SortTarget.VALUE ? "key and lease" : "key";
   const shape = request.keysOnly ? keysOnly : "whole";
-  const bodySize = versionsSize(versions, shape) + countSize(Number(more)) + countSize(count);
-  return { kind: "range", revision, bodySize, shape, versions, count, more };
+  const bodySize = versionsSize(store, rows, shape) + countSize(Number(more)) + countSize(count);
+  return { kind: "range", revision, bodySize, shape, rows, count, more };
 }
 
 export function putResult(revision: number, previous: Version | undefined): Result {
@@ -46,8 +47,13 @@ export function putResult(revision: number, previous: Version | undefined): Resu
   return { kind: "put", revision, bodySize, previous };
 }
 
-export function deleteResult(revision: number, deleted: number, previous: Version[]): Result {
-  const bodySize = countSize(deleted) + versionsSize(previous, "whole");
+export function deleteResult(
+  store: Store,
+  revision: number,
+  deleted: number,
+  previous: Row[],
+): Result {
+  const bodySize = countSize(deleted) + versionsSize(store, previous, "whole");
   return { kind: "delete", revision, bodySize, deleted, previous };
 }
 
@@ -87,11 +93,12 @@ const RESPONSE_OP_FIELD = { range: 1, put: 2, delete: 3, txn: 4 };
 function* writeBody(store: Store, result: Result, writer: FieldWriter): Work<void> {
   switch (result.kind) {
     case "range":
-      yield* writeVersions(store, result.versions, result.shape, 2, writer);
+      yield* writeVersions(store, result.rows, result.shape, 2, writer);
       writer.count(3, Number(result.more)).count(4, result.count);
       return;
     case "put":
-      if (result.previous !== undefined) writeVersion(store, result.previous, "whole", 2, writer);
+      if (result.previous !== undefined)
+        writeVersion(store, result.previous.row, "whole", 2, writer);
       return;
     case "delete":
       writer.count(2, result.deleted);
@@ -123,17 +130,19 @@ function innerSize(result: Result): number {
   return nestedSize(countSize(innerRevision(result))) + result.bodySize;
 }
 
-function versionsSize(versions: readonly Version[], shape: Shape): number {
+function versionsSize(store: Store, rows: readonly Row[], shape: Shape): number {
   let size = 0;
-  for (const version of versions) size += nestedSize(versionSize(version, shape));
+  for (const row of rows) {
+    const isWhole = shape === "whole";
+    size += nestedSize(
+      isWhole ? store.rows.length(row) : keyValueSize(factsOf(store, row, shape), 0),
+    );
+  }
   return size;
 }
 
-function versionSize(version: Version, shape: Shape): number {
-  return shape === "whole" ? version.length : keyValueSize(factsOf(version, shape), 0);
-}
-
-function factsOf(facts: KeyFacts, shape: Shape): KeyFacts {
+function factsOf(store: Store, row: Row, shape: Shape): KeyFacts {
+  const facts = store.rows.version(row);
   if (shape !== "key" || facts.lease === 0n) return facts;
   const { key, createRevision, modRevision, version } = facts;
   return { key, createRevision, modRevision, version, lease: 0n };
@@ -141,33 +150,37 @@ function factsOf(facts: KeyFacts, shape: Shape): KeyFacts {
 
 function* writeVersions(
   store: Store,
-  versions: readonly Version[],
+  rows: readonly Row[],
   shape: Shape,
   field: number,
   writer: FieldWriter,
 ): Work<void> {
   let effort = 0;
-  for (const version of versions) {
-    if (effort >= SLICE_BYTES * 4) {
+  for (const row of rows) {
+    if (effort >= SLICE_BYTES) {
       effort = 0;
       yield;
     }
     // A page that must come from disk costs far more than the bytes that are wanted from it.
-    const isCold = shape === "whole" && version.page.slab === undefined;
-    effort += SLICE_BYTES / SLICE + (isCold ? 32 * 1024 : 0) + version.length;
-    writeVersion(store, version, shape, field, writer);
+    const isCold = shape === "whole" && store.rows.page(row).slab === undefined;
+    const start = writer.position;
+    writeVersion(store, row, shape, field, writer);
+    effort += SLICE_BYTES / SLICE + (isCold ? 16 * 1024 : 0) + writer.position - start;
   }
 }
 
 function writeVersion(
   store: Store,
-  version: Version,
+  row: Row,
   shape: Shape,
   field: number,
   writer: FieldWriter,
 ): void {
-  writer.nested(field, versionSize(version, shape));
-  if (shape === "whole")
-    writer.position += store.copyEncoded(version, writer.buffer, writer.position);
-  else writeKeyValue(writer, factsOf(version, shape), NO_BYTES);
+  if (shape === "whole") {
+    writer.nested(field, store.rows.length(row));
+    writer.position += store.copyEncoded(row, writer.buffer, writer.position);
+  } else {
+    const facts = factsOf(store, row, shape);
+    writeKeyValue(writer.nested(field, keyValueSize(facts, 0)), facts, NO_BYTES);
+  }
 }

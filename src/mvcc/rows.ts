@@ -7,6 +7,7 @@
 //
 //     1 <- 2 <- 3 <- 4 <- 5 <- 6 <- 7 <- 8      4 jumps to 1, 7 to 4, and 8 to 1
 import type { Page } from "../backend/pages.ts";
+import { invariant } from "../base/invariant.ts";
 import type { KeyFacts } from "../wire/key-value.ts";
 import type { Key } from "../wire/keys.ts";
 import { Version, garbageAt } from "./version.ts";
@@ -115,9 +116,18 @@ export class Rows {
       this.lease(row),
       this.sub(row),
       this.#supersededAt(row),
-      this.#blockOf(row).pages[slotOf(row)]!,
+      this.page(row),
       this.length(row),
     );
+  }
+
+  of({ row, modRevision }: Version): Row {
+    invariant(this.modRevision(row) === modRevision, "a version is read before it is swept");
+    return row;
+  }
+
+  page(row: Row): Page {
+    return this.#blockOf(row).pages[slotOf(row)]!;
   }
 
   key(row: Row): Key {

@@ -15,7 +15,6 @@
 // responses in results.ts. Only the timeline is on disk; the index is rebuilt from it.
 import type { Backend } from "../backend/backend.ts";
 import type { Page } from "../backend/pages.ts";
-import { invariant } from "../base/invariant.ts";
 import type { Work } from "../base/work.ts";
 import { etcdError } from "../wire/errors.ts";
 import { readKeyValue } from "../wire/key-value.ts";
@@ -43,6 +42,7 @@ export const SLICE_BYTES = 1024 * 1024;
 const NEVER_COMPACTED = -1;
 
 export class Store {
+  readonly rows = new Rows();
   readonly index: KeyIndex;
   readonly timeline: Timeline;
   readonly leases: LeaseBook;
@@ -50,7 +50,6 @@ export class Store {
   sweptRevision = NEVER_COMPACTED;
 
   readonly #backend: Backend;
-  readonly #rows = new Rows();
   #revision = 1;
   #compactRevision = NEVER_COMPACTED;
   /** The number of changes made so far towards the next revision. */
@@ -59,8 +58,8 @@ export class Store {
 
   constructor(backend: Backend, leases: LeaseBook) {
     this.#backend = backend;
-    this.index = new KeyIndex(this.#rows);
-    this.timeline = new Timeline(backend, this.#rows);
+    this.index = new KeyIndex(this.rows);
+    this.timeline = new Timeline(backend, this.rows);
     this.leases = leases;
   }
 
@@ -114,20 +113,21 @@ export class Store {
   /** A copy of a version's encoded `KeyValue`. */
   encoded(version: Version): Buffer {
     const encoded = Buffer.allocUnsafe(version.length);
-    this.copyEncoded(version, encoded, 0);
+    this.copyEncoded(this.rows.of(version), encoded, 0);
     return encoded;
   }
 
   /** Like `encoded`, for a pass over the whole history. It leaves the cache alone. */
   peekEncoded(version: Version): Buffer {
-    const offset = this.#offsetOf(version);
+    const offset = this.rows.offset(this.rows.of(version));
     return this.#backend.pages.peek(version.page).subarray(offset, offset + version.length);
   }
 
   /** Like `encoded`, straight into `target`. Returns the number of bytes. */
-  copyEncoded(version: Version, target: Buffer, position: number): number {
-    const { page, length } = version;
-    this.#backend.pages.copy(page, this.#offsetOf(version), length, target, position);
+  copyEncoded(row: Row, target: Buffer, position: number): number {
+    const { rows } = this;
+    const length = rows.length(row);
+    this.#backend.pages.copy(rows.page(row), rows.offset(row), length, target, position);
     return length;
   }
 
@@ -185,16 +185,11 @@ export class Store {
   }
 
   #addToIndex(row: Row): void {
-    const rows = this.#rows;
+    const { rows } = this;
     const previous = this.index.add(row);
     const oldLease = previous === NO_ROW ? 0n : rows.lease(previous);
     const newLease = rows.lease(row);
     if (oldLease !== 0n) this.leases.detach(oldLease, rows.key(row));
     if (newLease !== 0n) this.leases.attach(newLease, rows.key(row));
-  }
-
-  #offsetOf({ row, modRevision }: Version): number {
-    invariant(this.#rows.modRevision(row) === modRevision, "a version is read before it is swept");
-    return this.#rows.offset(row);
   }
 }

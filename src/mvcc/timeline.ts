@@ -27,7 +27,6 @@ export function writeVersion(
   const start = writer.count(SUB, sub).nested(KEY_VALUE, length).position;
   writeKeyValue(writer, facts, value);
   invariant(writer.position === start + length, "a version fills the room that it asked for");
-  backend.addToDigest(writer.buffer.subarray(start, writer.position));
   return length;
 }
 

@@ -9,6 +9,7 @@ import { holdsAt } from "./compare.ts";
 import { find, visit } from "./range.ts";
 import { MAX_RESPONSE_BYTES, deleteResult, putResult, rangeResult, txnResult } from "./results.ts";
 import type { Result } from "./results.ts";
+import type { Row } from "./rows.ts";
 import { SLICE, SLICE_BYTES } from "./store.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
@@ -51,7 +52,7 @@ export function* write(
   return result;
 }
 
-const NOTHING_FOUND = { versions: [], count: 0, more: false };
+const NOTHING_FOUND = { rows: [], count: 0, more: false };
 
 /** A look at a range may pass nearly a slice of keys, and neither pause nor find any. */
 const effortOf = ({ end }: Range | Compare): number => (end === undefined ? 1 : SLICE / 16);
@@ -134,12 +135,12 @@ class Execution {
   *#range(range: Range): Work<Result> {
     // A response that is too large will be refused, so gathering more would only fill the heap.
     if (!this.#isAnswered || this.#responseBytes > MAX_RESPONSE_BYTES) {
-      return rangeResult(this.#revision, range, NOTHING_FOUND);
+      return rangeResult(this.#store, this.#revision, range, NOTHING_FOUND);
     }
     const revision = range.revision > 0 ? range.revision : this.#revision;
     const found = yield* find(this.#store, range, revision);
-    const result = rangeResult(this.#revision, range, found);
-    this.#effort += effortOf(range) + found.versions.length;
+    const result = rangeResult(this.#store, this.#revision, range, found);
+    this.#effort += effortOf(range) + found.rows.length;
     this.#responseBytes += result.bodySize;
     return result;
   }
@@ -155,16 +156,16 @@ class Execution {
 
   *#delete(request: DeleteRange): Work<Result> {
     const keepsPrevious = request.prevKv && this.#isAnswered;
-    const previous: Version[] = [];
+    const previous: Row[] = [];
     let deleted = 0;
     yield* visit(this.#store, request, this.#before + 1, false, (version) => {
       this.#store.delete(version.key);
-      if (keepsPrevious) previous.push(version);
+      if (keepsPrevious) previous.push(version.row);
       return ++deleted > 0;
     });
     this.#effort += deleted;
     this.#revision = this.#store.writerRevision;
-    return deleteResult(this.#revision, deleted, previous);
+    return deleteResult(this.#store, this.#revision, deleted, previous);
   }
 
   #existing({ key }: Put): Version {

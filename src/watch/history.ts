@@ -63,6 +63,6 @@ export class History implements ChangeReader<Version> {
   }
 
   copy(version: Version, target: Buffer, position: number): void {
-    this.store.copyEncoded(version, target, position);
+    this.store.copyEncoded(this.store.rows.of(version), target, position);
   }
 }

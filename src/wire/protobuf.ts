@@ -69,8 +69,14 @@ export function countSize(value: number): number {
 }
 
 export function idSize(value: bigint): number {
-  return value === 0n ? 0 : 1 + Math.ceil(BigInt.asUintN(64, value).toString(2).length / 7);
+  if (value === 0n) return 0;
+  const high = highOf(value);
+  return 1 + (high === 0 ? varintSize(lowOf(value)) : 4 + varintSize(high));
 }
+
+// An ID as two numbers: the 28 bits of its varint's first four bytes, and the rest.
+const lowOf = (id: bigint): number => Number(BigInt.asUintN(28, id));
+const highOf = (id: bigint): number => Number(BigInt.asUintN(64, id) >> 28n);
 
 /** The size of a nested message or of bytes, with tag and length. */
 export function nestedSize(length: number): number {
@@ -94,9 +100,12 @@ export class FieldWriter {
   id(field: number, value: bigint): this {
     if (value === 0n) return this;
     this.#varint(tag(field, VARINT));
-    let rest = BigInt.asUintN(64, value);
-    for (; rest >= 0x80n; rest >>= 7n) this.buffer[this.position++] = Number(rest & 0x7fn) | 0x80;
-    return this.#varint(Number(rest));
+    const low = lowOf(value);
+    const high = highOf(value);
+    if (high === 0) return this.#varint(low);
+    for (let shift = 0; shift < 28; shift += 7)
+      this.buffer[this.position++] = (low >> shift) | 0x80;
+    return this.#varint(high);
   }
 
   /** Opens a nested message or bytes. The next `length` bytes written are its content. */

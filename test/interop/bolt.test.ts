@@ -1,7 +1,7 @@
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import crc32c from "crc-32/crc32c.js";
+import { crc32c } from "@node-rs/crc32";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { type Buckets, load, save, scratchFolder } from "../backup/bolt-files.ts";
 import { ETCD, sharedCluster, TestCluster } from "../support/cluster.ts";
@@ -40,7 +40,7 @@ function expectedStatus(buckets: Buckets) {
     ...records.flatMap(({ key, value }) => [key, value]),
   ]);
   const totalKey = Object.values(buckets).flat().length;
-  return { hash: crc32c.buf(Buffer.concat(parts)) >>> 0, totalKey };
+  return { hash: crc32c(Buffer.concat(parts)), totalKey };
 }
 
 beforeAll(async () => {

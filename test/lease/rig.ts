@@ -20,9 +20,9 @@ export class LeaseRig {
   }
 
   get keys() {
-    const { index, revision } = this.state.store;
-    const { versions } = index.slice({ start: "\0", end: "\xff" }, revision, 100, false);
-    return versions.map(({ key }) => key);
+    const { index, rows, revision } = this.state.store;
+    const found = index.slice({ start: "\0", end: "\xff" }, revision, 100, false);
+    return found.rows.map((row) => rows.key(row));
   }
 
   grant(ID: bigint, TTL: number) {

@@ -69,11 +69,11 @@ export class Line {
   *#load(store: Store, revision: number): Work<void> {
     store.checkReadable(revision);
     const byAge = { ...plainRange(this.#range), sortTarget: SortTarget.CREATE };
-    const { versions } = yield* find(store, byAge, revision);
+    const { rows } = yield* find(store, byAge, revision);
     this.#createRevisions.clear();
     this.head = undefined;
-    for (const [position, version] of versions.entries()) {
-      this.#apply(version);
+    for (const [position, row] of rows.entries()) {
+      this.#apply(store.rows.version(row));
       if ((position + 1) % SLICE === 0) yield;
     }
     if (this.#isClosed) return;
