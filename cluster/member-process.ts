@@ -8,6 +8,7 @@ import { OperatorError } from "../src/base/operator-error.ts";
 import type { Methods, StatusResponse } from "../src/wire/messages.ts";
 import { methods } from "../src/wire/schema.ts";
 import type { Draft, MethodName } from "../src/wire/schema.ts";
+import { isListening } from "./ports.ts";
 
 export interface MemberPlan {
   readonly name: string;
@@ -133,10 +134,7 @@ export class MemberProcess implements MemberPlan {
   /** Resolves once it answers a linearizable read, be it with a refusal for want of a login. */
   async ready(): Promise<void> {
     for (const deadline = Date.now() + READY_TIMEOUT_MS; ; await sleep(20)) {
-      const failure = await this.#probe("Range", { key: Buffer.from("ready") }).then(
-        () => "",
-        (error: unknown) => String(error),
-      );
+      const failure = await this.#tryRead();
       if (/^$|user name is empty|permission denied|not supported for learner/.test(failure)) return;
       const lastLine = this.log.trimEnd().split("\n").at(-1) ?? "";
       if (!this.isRunning) throw new OperatorError(`${this.name} exited: ${lastLine}`);
@@ -154,6 +152,15 @@ export class MemberProcess implements MemberPlan {
       `--listen-peer-urls=${this.listenPeerUrl}`,
       `--initial-advertise-peer-urls=${this.peerUrl}`,
     ];
+  }
+
+  /** Gives the reason for a failure, or no text. */
+  async #tryRead(): Promise<string> {
+    // A gRPC call costs far more than a knock. But a TLS port would log the knock as a failure.
+    const { protocol, port } = new URL(this.clientUrl);
+    if (protocol === "http:" && !(await isListening(Number(port || 80))))
+      return "it does not listen";
+    return this.#probe("Range", { key: Buffer.from("ready") }).then(() => "", String);
   }
 
   /** On a new connection, which has no back-off to wait out. */

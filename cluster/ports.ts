@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { createSocket } from "node:dgram";
-import { createServer } from "node:net";
+import { connect, createServer } from "node:net";
 
 export const LOOPBACK = "127.0.0.1";
 
@@ -8,6 +8,13 @@ export function isFree(port: number): Promise<boolean> {
   return new Promise((resolve) => {
     const server = createServer().once("error", () => resolve(false));
     server.listen(port, LOOPBACK, () => server.close(() => resolve(true)));
+  });
+}
+
+export function isListening(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect(port, LOOPBACK).once("error", () => resolve(false));
+    socket.once("connect", () => socket.end(() => resolve(true)));
   });
 }
 

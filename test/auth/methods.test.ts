@@ -157,8 +157,10 @@ async function askGateway({ token }: Visitor, path: string, request: object) {
 async function check(name: MethodName, ask: (as: Visitor, request: never) => Promise<unknown>) {
   for (const [least, request, result = "ok"] of table[name]) {
     const [expected, seen] = [{}, {}];
+    // Those who must be refused come first, and leave nothing to undo.
+    await reset();
     for (const who of CALLERS) {
-      await reset();
+      if (CALLERS.indexOf(who) > CALLERS.indexOf(least)) await reset();
       const refusal = who === "nobody" ? NO_USER : who === "forger" ? BAD_TOKEN : DENIED;
       expected[who] = CALLERS.indexOf(who) < CALLERS.indexOf(least) ? refusal : result;
       seen[who] = await outcome(ask(await visitor(who), request as never));

@@ -1,14 +1,23 @@
-import { expect, test } from "vitest";
+import { afterEach, expect, test } from "vitest";
+import { prefixRange, rangeFields } from "../../src/wire/keys.ts";
 import { CompareTarget } from "../../src/wire/messages.ts";
-import { startCluster } from "../support/cluster.ts";
+import { sharedCluster, startCluster } from "../support/cluster.ts";
 import { Counters } from "../support/counters.ts";
 import { bytes } from "../support/rpc.ts";
+
+const cluster = sharedCluster();
+// Each test starts with all three members up.
+afterEach(() =>
+  Promise.all(
+    cluster.members.filter(({ isRunning }) => !isRunning).map((member) => member.restart()),
+  ),
+);
 
 test.each(["SIGKILL", "SIGSTOP", "SIGTERM"] as const)(
   "writes through the followers ride through a %s of the leader, exactly once",
   async (signal) => {
-    const cluster = await startCluster();
     const { leader, followers } = await cluster.roles();
+    await cluster.rpc(leader).call("DeleteRange", rangeFields(prefixRange("counter/")));
     const counters = new Counters(cluster, followers);
     await counters.advance(300);
     leader.signal(signal);
@@ -17,6 +26,7 @@ test.each(["SIGKILL", "SIGSTOP", "SIGTERM"] as const)(
     await counters.stop();
     expect(counters.errors).toEqual([]);
     await counters.expectNoneLostOrDoubled(followers[0]);
+    await leader.kill();
   },
 );
 
@@ -35,7 +45,6 @@ test("SIGTERM hands over without an election timeout, and exits cleanly", async 
 });
 
 test("MoveLeader moves the lead, and only the leader takes it", async () => {
-  const cluster = await startCluster();
   const { leader, followers } = await cluster.roles();
   const targetID = await cluster.idOf(followers[0]!);
   await expect(cluster.rpc(followers[1]).call("MoveLeader", { targetID })).rejects.toThrow(
@@ -49,8 +58,8 @@ test("MoveLeader moves the lead, and only the leader takes it", async () => {
 });
 
 test("concurrent compare-and-set through every member gives each write its own revision", async () => {
-  const cluster = await startCluster();
   const key = bytes("sum");
+  const first = (await cluster.rpc().put("other")) + 1;
   const revisions: bigint[] = [];
   const add = async (rpc = cluster.rpc()) => {
     for (let done = 0; done < 15;) {
@@ -69,7 +78,7 @@ test("concurrent compare-and-set through every member gives each write its own r
     cluster.members.flatMap((member) => [add(cluster.rpc(member)), add(cluster.rpc(member))]),
   );
   expect(await cluster.rpc().get("sum")).toBe("90");
-  expect(revisions.map(Number).sort((a, b) => a - b)).toEqual(revisions.map((_, i) => i + 2));
+  expect(revisions.map(Number).sort((a, b) => a - b)).toEqual(revisions.map((_, i) => first + i));
 });
 
 test("a leader that wakes after it was replaced serves no stale read", async () => {
@@ -89,7 +98,6 @@ test("a leader that wakes after it was replaced serves no stale read", async () 
 });
 
 test("reads finish across an election with no writes", async () => {
-  const cluster = await startCluster();
   const { leader, followers } = await cluster.roles();
   await cluster.rpc(leader).put("k", "v");
   const { raftTerm } = await leader.status();

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
-import { startCluster } from "../support/cluster.ts";
+import { describe, expect, test } from "vitest";
+import { sharedCluster, startCluster } from "../support/cluster.ts";
 import type { MemberProcess } from "../support/cluster.ts";
 import { Counters } from "../support/counters.ts";
 import { outrunLog } from "../support/outrun-log.ts";
@@ -14,11 +14,14 @@ const filesIn = (member: MemberProcess, folder: string, pattern: RegExp) =>
     .filter((name) => pattern.test(name))
     .map((name) => join(member.dataDir, folder, name));
 
-/** Changes the file that holds `marker`, at the place where it last stands. */
+/** Changes each file that holds `marker`, where it last stands. LevelDB may have a stale copy. */
 function alter(files: string[], marker: Buffer, change: (content: Buffer, at: number) => Buffer) {
-  const file = files.find((each) => readFileSync(each).includes(marker))!;
-  const content = readFileSync(file);
-  writeFileSync(file, change(content, content.lastIndexOf(marker)));
+  const holders = files.filter((each) => readFileSync(each).includes(marker));
+  expect(holders).not.toEqual([]);
+  for (const file of holders) {
+    const content = readFileSync(file);
+    writeFileSync(file, change(content, content.lastIndexOf(marker)));
+  }
 }
 
 const flipBit = (content: Buffer, at: number) => content.fill(content[at]! ^ 1, at, at + 1);
@@ -50,29 +53,6 @@ test("members that are killed under heavy writes and Defragment skip and repeat 
   }
   await counters.stop();
   await counters.expectNoneLostOrDoubled();
-  await cluster.expectAgreement();
-});
-
-test.each([
-  ["cut short", (content: Buffer, at: number) => content.subarray(0, at + 10)],
-  ["partly zeroed", (content: Buffer, at: number) => content.fill(0, at, at + 10)],
-])("a follower whose last log record is %s drops it, and catches up", async (_, tear) => {
-  const cluster = await startCluster();
-  const follower = (await cluster.roles()).followers[0]!;
-  await expect
-    .poll(async () =>
-      (await cluster.rpc().call("MemberList", { linearizable: true })).members.filter(
-        (each) => each.clientURLs.length > 0,
-      ),
-    )
-    .toHaveLength(3);
-  const marker = randomBytes(64);
-  await cluster.rpc(follower).put("last", marker);
-  await follower.kill();
-  alter(filesIn(follower, "wal", /\.log$/), marker, tear);
-  await follower.restart();
-  expect(follower.log).toContain("cutting an incomplete write");
-  await cluster.rpc(follower).put("next");
   await cluster.expectAgreement();
 });
 
@@ -115,25 +95,52 @@ test("a follower that fell behind the log gets a snapshot, even if it crashes du
 
 const stateFiles = (member: MemberProcess) => filesIn(member, "state", /\.(ldb|log)$/);
 
-test.each<[string, (member: MemberProcess, marker: Buffer) => void]>([
-  ["a flipped bit", (member, marker) => alter(stateFiles(member), marker, flipBit)],
-  ["lost files", (member) => stateFiles(member).forEach((file) => rmSync(file))],
-  ["a lost CURRENT file", (member) => rmSync(join(member.dataDir, "state/CURRENT"))],
-  ["no state at all", (member) => rmSync(join(member.dataDir, "state"), { recursive: true })],
-])("a follower with %s repairs itself, and gives no wrong answer", async (_, harm) => {
-  const cluster = await startCluster();
-  const follower = (await cluster.roles()).followers[0]!;
-  const marker = randomBytes(32).toString("hex");
-  await cluster.rpc(follower).put("k", marker);
-  // A restart moves what LevelDB has logged into a table.
-  await follower.stop();
-  await follower.restart();
-  await follower.stop();
-  harm(follower, Buffer.from(marker));
-  follower.start();
-  expect(await cluster.rpc(follower).get("k", { serializable: true })).toBe(marker);
-  expect(follower.log).toContain("the state is damaged; repairing it");
-  await cluster.expectAgreement();
+describe("harm to one of three", () => {
+  const cluster = sharedCluster();
+
+  test.each([
+    ["cut short", (content: Buffer, at: number) => content.subarray(0, at + 10)],
+    ["partly zeroed", (content: Buffer, at: number) => content.fill(0, at, at + 10)],
+  ])("a follower whose last log record is %s drops it, and catches up", async (_, tear) => {
+    const follower = (await cluster.roles()).followers[0]!;
+    const loggedBefore = follower.log.length;
+    await expect
+      .poll(async () =>
+        (await cluster.rpc().call("MemberList", { linearizable: true })).members.filter(
+          (each) => each.clientURLs.length > 0,
+        ),
+      )
+      .toHaveLength(3);
+    const marker = randomBytes(64);
+    await cluster.rpc(follower).put("last", marker);
+    await follower.kill();
+    alter(filesIn(follower, "wal", /\.log$/), marker, tear);
+    await follower.restart();
+    expect(follower.log.slice(loggedBefore)).toContain("cutting an incomplete write");
+    await cluster.rpc(follower).put("next");
+    await cluster.expectAgreement();
+  });
+
+  test.each<[string, (member: MemberProcess, marker: Buffer) => void]>([
+    ["a flipped bit", (member, marker) => alter(stateFiles(member), marker, flipBit)],
+    ["lost files", (member) => stateFiles(member).forEach((file) => rmSync(file))],
+    ["a lost CURRENT file", (member) => rmSync(join(member.dataDir, "state/CURRENT"))],
+    ["no state at all", (member) => rmSync(join(member.dataDir, "state"), { recursive: true })],
+  ])("a follower with %s repairs itself, and gives no wrong answer", async (_, harm) => {
+    const follower = (await cluster.roles()).followers[0]!;
+    const loggedBefore = follower.log.length;
+    const marker = randomBytes(32).toString("hex");
+    await cluster.rpc(follower).put("k", marker);
+    // A restart moves what LevelDB has logged into a table.
+    await follower.stop();
+    await follower.restart();
+    await follower.stop();
+    harm(follower, Buffer.from(marker));
+    follower.start();
+    expect(await cluster.rpc(follower).get("k", { serializable: true })).toBe(marker);
+    expect(follower.log.slice(loggedBefore)).toContain("the state is damaged; repairing it");
+    await cluster.expectAgreement();
+  });
 });
 
 test("a member with damaged state and no peers stops, and names the folder", async () => {
