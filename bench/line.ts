@@ -4,6 +4,7 @@ import { connect } from "node:http2";
 import type { ClientHttp2Session, ClientHttp2Stream, IncomingHttpHeaders } from "node:http2";
 import { MiB } from "../src/base/bytes.ts";
 import { type Requester, requesterOf } from "../src/base/requester.ts";
+import { PREFIX_BYTES, framed } from "../src/wire/frame.ts";
 import type { Methods } from "../src/wire/messages.ts";
 import { VARINT } from "../src/wire/protobuf.ts";
 import { type Draft, type MethodName, methods } from "../src/wire/schema.ts";
@@ -15,14 +16,11 @@ export interface Request {
   readonly frame: Buffer;
 }
 
-const PREFIX_BYTES = 5;
 const WINDOW_BYTES = 16 * MiB;
 
 export function encode<Name extends MethodName>(name: Name, message: Message<Name>): Request {
   const { path, request } = methods[name];
-  const frame = Buffer.concat([Buffer.alloc(PREFIX_BYTES), request.encode(message)]);
-  frame.writeUInt32BE(frame.length - PREFIX_BYTES, 1);
-  return { path, frame };
+  return { path, frame: framed(request.encode(message)) };
 }
 
 /** By field number: the value of a number or a flag, or how often any other field occurs. */

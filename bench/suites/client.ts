@@ -5,7 +5,7 @@ import { Etcd3 } from "etcd3";
 import { connect } from "quorate";
 import { QUORATE } from "../../cluster/local-cluster.ts";
 import { Tally, eventRate } from "../audience.ts";
-import { inTurn, keyAt, putsOf, valueOf, write } from "../data.ts";
+import { TXN_OPS, fill, inTurn, keyAt, valueOf } from "../data.ts";
 import { type Suite, rate, times } from "../measure.ts";
 import type { Site } from "../site.ts";
 import { ownCpuMicros } from "../usage.ts";
@@ -82,10 +82,11 @@ export const client: Suite = {
       return rate(site, 3, async () => assert.equal(await library.list("/small/"), KEYS));
     },
     async watch(site) {
-      const [library, events, watchers] = [libraryOf(site), new Tally(), site.scaled(100)];
+      const [library, events, watchers] = [libraryOf(site), new Tally(), site.scaled(10)];
       await Promise.all(times(watchers, () => library.watch("/watched/", events)));
-      const [put] = putsOf("/watched/", 1);
-      return eventRate(site, events, watchers, (at) => write(site.line(at), put!));
+      // With single puts the client would be mostly idle, and the figure would be the server's.
+      const putMany = (): Promise<void> => fill(site, "/watched/", TXN_OPS);
+      return eventRate(site, events, watchers * TXN_OPS, putMany);
     },
   },
 };

@@ -12,7 +12,9 @@ export const proxy: Suite = {
   async setUp(site) {
     await site.start({ command: QUORATE });
     await fillSmall(site);
-    const server = await ProxyProcess.plan(site.cluster, site.folder, PROGRAMS[site.side]);
+    const addresses = site.cluster.members.map(({ address }) => address);
+    const command = PROGRAMS[site.side];
+    const server = await ProxyProcess.plan(addresses, site.folder, { command });
     site.atEnd(() => server.kill());
     await server.restart();
     site.connect([server, server, server]);

@@ -93,4 +93,4 @@ export class Admission {
   }
 }
 
-const needsLeader = (call: Call): boolean => call.metadata("hasleader") === "true";
+export const needsLeader = (call: Call): boolean => call.metadata("hasleader") === "true";

@@ -10,7 +10,7 @@ import { methods } from "../wire/schema.ts";
 import type { MethodName } from "../wire/schema.ts";
 import { parseEndpoints } from "./endpoints.ts";
 import { ClosedError, UnavailableError, UnknownOutcomeError } from "./errors.ts";
-import { isMishap, isStaleToken, wasTurnedAway } from "./errors.ts";
+import { isMishap, isStaleToken, mayPass, wasTurnedAway } from "./errors.ts";
 import { Limit } from "./limit.ts";
 import { Link } from "./link.ts";
 import type { CallHeaders, LinkOptions } from "./link.ts";
@@ -123,8 +123,7 @@ export class Connection {
         } catch (error) {
           const { stop } = limit;
           const isInDoubt = isMishap(error) && !wasTurnedAway(error);
-          const mayPass = isInDoubt || wasTurnedAway(error);
-          if (link && (stop ? stop.isTimeout : mayPass)) this.leave(link);
+          if (link && (stop ? stop.isTimeout : mayPass(error))) this.leave(link);
           if (link && isInDoubt && !isRepeatable && options.isRepeatable !== true) {
             throw new UnknownOutcomeError(stop ? stop.reason : error);
           }
@@ -132,7 +131,7 @@ export class Connection {
           this.closed.throwIfAborted();
           const hasNewToken = isStaleToken(error) && link !== undefined && identity.discard(token);
           lastTryAt ??= performance.now() + retryMs;
-          if (!(mayPass || hasNewToken) || performance.now() > lastTryAt) throw error;
+          if (!(mayPass(error) || hasNewToken) || performance.now() > lastTryAt) throw error;
           obstacle = error;
         }
       }

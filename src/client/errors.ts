@@ -99,3 +99,8 @@ const MISHAPS = new Set([
 export function isMishap(error: unknown): boolean {
   return error instanceof EtcdError && MISHAPS.has(error.code) && !VERDICTS.test(error.message);
 }
+
+/** Another member or a later try may do better. */
+export function mayPass(error: unknown): boolean {
+  return isMishap(error) || wasTurnedAway(error);
+}

@@ -1,7 +1,8 @@
 // The package's main export: a client for quorate and etcd. docs/client.md is its manual.
 //
 // To read it, start at client.ts. Calls go down through connection.ts, which picks a member and
-// retries, to link.ts, which speaks gRPC. Watches go through watch.ts, watches.ts and watch-call.ts.
+// retries, to link.ts and stream.ts, which speak gRPC. Watches go through watch.ts, watches.ts and
+// watch-call.ts.
 /// <reference types="node" preserve="true" />
 export { connect } from "./client.ts";
 export type { Client, StreamingMethod, UnaryMethod } from "./client.ts";

@@ -3,12 +3,12 @@ import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { connect as connectTls } from "node:tls";
 import type { ConnectionOptions } from "node:tls";
+import { hostOf, portOf } from "../base/urls.ts";
 
 export function dial(url: URL, tls: ConnectionOptions | undefined): Socket {
-  const host = url.hostname.replace(/^\[(.*)\]$/, "$1");
-  if (url.protocol === "http:") return connectTcp({ host, port: Number(url.port || 80) });
+  const [host, port] = [hostOf(url), portOf(url)];
+  if (url.protocol === "http:") return connectTcp({ host, port });
   const name = isIP(host) === 0 ? { servername: host } : {};
-  const port = Number(url.port || 443);
   return connectTls({ ...name, ...tls, host, port, ALPNProtocols: ["h2"] });
 }
 

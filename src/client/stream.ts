@@ -4,6 +4,7 @@ import type { ClientHttp2Stream, IncomingHttpHeaders } from "node:http2";
 import { unescape } from "node:querystring";
 import { StreamDecoder } from "@grpc/grpc-js/build/src/stream-decoder.js";
 import { Code, EtcdError, isEtcdError } from "../wire/errors.ts";
+import { PREFIX_BYTES, framed } from "../wire/frame.ts";
 import { CompactedError, UnavailableError } from "./errors.ts";
 
 /** It is never called from inside a method of the link or the stream. */
@@ -19,8 +20,6 @@ export interface Carrier {
   onStreamEnd(): void;
 }
 
-/** A flag for compression, which we never ask for, and the length. */
-const PREFIX_BYTES = 5;
 const ANY_LENGTH = -1;
 
 export class Stream {
@@ -36,10 +35,9 @@ export class Stream {
     this.#http2 = http2;
     this.#carrier = carrier;
     this.#listener = listener;
-    const onHeaders = (headers: IncomingHttpHeaders): void => this.#onHeaders(headers);
     const onEnd = (cause?: Error): void => this.#onEnd(cause);
-    http2.on("response", onHeaders).on("trailers", onHeaders);
-    http2.on("data", (chunk: Buffer) => this.#onData(chunk));
+    http2.on("response", (headers) => this.#onResponse(headers));
+    http2.on("trailers", (trailers: IncomingHttpHeaders) => (this.#headers = trailers));
     http2.on("end", onEnd).on("error", onEnd).on("close", onEnd);
   }
 
@@ -48,10 +46,7 @@ export class Stream {
   }
 
   write(message: Buffer): void {
-    if (!this.#http2.writable) return;
-    const frame = Buffer.allocUnsafe(PREFIX_BYTES + message.length);
-    frame.set(message, frame.writeUInt32BE(message.length, frame.writeUInt8(0)));
-    this.#http2.write(frame);
+    if (this.#http2.writable) this.#http2.write(framed(message));
   }
 
   /** No more will be written. */
@@ -65,7 +60,7 @@ export class Stream {
   }
 
   resume(): void {
-    this.#http2.resume();
+    if (this.#http2.isPaused()) this.#http2.resume();
   }
 
   cancel(error = new EtcdError(Code.Canceled, "canceled")): void {
@@ -76,10 +71,13 @@ export class Stream {
     process.nextTick(() => this.#report(error));
   }
 
-  #onHeaders(headers: IncomingHttpHeaders): void {
+  #onResponse(headers: IncomingHttpHeaders): void {
     this.#headers = headers;
-    const status = Number(headers[":status"] ?? 200);
-    if (status !== 200 && headers["grpc-status"] === undefined) {
+    const status = Number(headers[":status"]);
+    if (status === 200 || headers["grpc-status"] !== undefined) {
+      // Not sooner, because Node may hand over data before it reports the headers.
+      this.#http2.on("data", (chunk: Buffer) => this.#onData(chunk));
+    } else {
       this.cancel(new EtcdError(Code.Unavailable, `the answer was HTTP ${status}, and not gRPC`));
     }
   }

@@ -4,7 +4,7 @@ import { deferred } from "../base/deferred.ts";
 import { toKey } from "../wire/keys.ts";
 import type { Key } from "../wire/keys.ts";
 import type { Connection } from "./connection.ts";
-import { ClosedError, CompactedError, isMishap, wasTurnedAway } from "./errors.ts";
+import { ClosedError, CompactedError, mayPass } from "./errors.ts";
 import { pagesOf } from "./kv.ts";
 import { onAbort } from "./limit.ts";
 import { keyOf, rangeOf } from "./values.ts";
@@ -107,9 +107,7 @@ export class View implements AsyncIterable<View> {
       try {
         return await this.#load();
       } catch (error) {
-        const mayPass =
-          !(error instanceof ClosedError) && (isMishap(error) || wasTurnedAway(error));
-        if (!mayPass) return this.#end(error);
+        if (error instanceof ClosedError || !mayPass(error)) return this.#end(error);
         await this.#connection.pause(failures);
       }
     }

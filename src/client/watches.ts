@@ -12,7 +12,7 @@ import { EtcdError, isEtcdError } from "../wire/errors.ts";
 import type { KeyRange } from "../wire/keys.ts";
 import type { FilterType } from "../wire/messages.ts";
 import type { Connection } from "./connection.ts";
-import { ClosedError, isMishap, isStaleToken, wasTurnedAway } from "./errors.ts";
+import { ClosedError, isStaleToken, mayPass } from "./errors.ts";
 import { onAbort } from "./limit.ts";
 import type { Identity } from "./login.ts";
 import { fieldsOf } from "./values.ts";
@@ -163,7 +163,7 @@ export class Watches {
   #onBroken(error: EtcdError): void {
     if (this.#connection.closed.aborted) {
       this.#endAll(new ClosedError());
-    } else if (isMishap(error) || wasTurnedAway(error)) {
+    } else if (mayPass(error)) {
       if (this.#call) this.#connection.leave(this.#call.link);
       this.#reopen();
     } else if (isStaleToken(error) && this.#identity.discard(this.#call?.token)) {

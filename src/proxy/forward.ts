@@ -1,4 +1,5 @@
 // Every method but Watch: the bytes go to a member, with the client's token and no other identity.
+import { needsLeader } from "../api/admission.ts";
 import { unary } from "../api/service.ts";
 import type { Call, Conversation, Handler, Responses } from "../api/service.ts";
 import { MiB } from "../base/bytes.ts";
@@ -65,10 +66,9 @@ class Pipe implements Conversation {
 
   constructor(connection: Connection, { name, path }: Method, responses: Responses, call: Call) {
     const opening = connection.persist(name, NO_BYTES, optionsFor(call), async (link, headers) => {
-      const needsLeader = call.metadata("hasleader") === "true";
-      const stream = link.open(
+      const stream: Stream = link.open(
         path,
-        { ...headers, needsLeader },
+        { ...headers, needsLeader: needsLeader(call) },
         {
           onMessage: (message) => responses.send(message) || stream.pause(),
           onEnd(error) {

@@ -1,4 +1,5 @@
 // The proxy's Watch method: a member's WatchStream, whose requests first wait for the cluster.
+import { needsLeader } from "../api/admission.ts";
 import type { Call, Conversation, Responses, StreamHandler } from "../api/service.ts";
 import { sendOver } from "../api/service.ts";
 import { WaitingRequests } from "../api/waiting.ts";
@@ -78,7 +79,7 @@ class ProxiedStream implements Conversation, ScopeClient {
     settings: WatchSettings,
     onClosed: () => void,
   ) {
-    this.needsLeader = call.metadata("hasleader") === "true";
+    this.needsLeader = needsLeader(call);
     this.#scope = scope;
     this.#waiting = waiting;
     this.#responses = responses;

@@ -12,6 +12,7 @@ import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
 import { sizeOfAll } from "../base/bytes.ts";
 import { etcdError } from "../wire/errors.ts";
+import { PREFIX_BYTES, framed } from "../wire/frame.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 
 interface PrivateServer {
@@ -86,7 +87,6 @@ function sendOk(this: ServerHttp2Stream): void {
 }
 
 const basePrototype = BaseServerInterceptingCall.prototype as unknown as PrivateCall;
-const PREFIX_BYTES = 5;
 
 /** Most chunks are one awaited, uncompressed message, which needs no copy, queue or promise. */
 function deliverWhole(call: PrivateCall, chunk: Buffer): boolean {
@@ -178,12 +178,9 @@ export class BareCall extends BaseServerInterceptingCall {
     if (!call.metadataSent) this.sendMetadata();
     // Each write costs more than copying a short first part behind the prefix.
     let next = parts[0]!.length < MAX_COPIED_BYTES ? 1 : 0;
-    const copied = next === 1 ? parts[0]! : NO_BYTES;
-    const prefix = Buffer.allocUnsafe(PREFIX_BYTES + copied.length);
-    prefix.set(copied, prefix.writeUInt32BE(sizeOfAll(parts), prefix.writeUInt8(0)));
+    let last = framed(next === 1 ? parts[0]! : NO_BYTES, sizeOfAll(parts));
     const { stream } = call;
     stream.cork();
-    let last: Buffer = prefix;
     for (; next < parts.length; last = parts[next++]!) stream.write(last);
     stream.write(last, (error) => {
       if (!error) onSent();

@@ -4,6 +4,7 @@ import { createServer } from "node:net";
 import type { AddressInfo, Server, Socket } from "node:net";
 import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
+import { hostOf, portOf } from "../base/urls.ts";
 import type { TlsOptions } from "./tls/options.ts";
 
 /** A connection that has not finished its handshake by then is closed. */
@@ -28,16 +29,6 @@ export interface Listeners {
   stopAccepting(): void;
   /** Gives the connections `graceMs` to close by themselves, then cuts them. */
   close(graceMs: number): Promise<void>;
-}
-
-export function portOf(url: URL): number {
-  if (url.port !== "") return Number(url.port);
-  return url.protocol === "https:" ? 443 : 80;
-}
-
-/** Without the brackets of an IPv6 address. */
-export function hostOf(url: URL): string {
-  return url.hostname.replace(/^\[(.*)\]$/, "$1");
 }
 
 export async function listen(

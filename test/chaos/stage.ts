@@ -32,7 +32,7 @@ export class Stage {
 
   async open() {
     await this.cluster.plan();
-    this.proxy = await ProxyProcess.plan(this.cluster, this.folder);
+    this.proxy = await ProxyProcess.plan(this.cluster.endpoints, this.folder);
     for (const each of [...this.members, this.proxy]) this.start(each);
     await this.ready();
   }

@@ -29,25 +29,25 @@ export function leaseScenarios(cluster: TestCluster) {
   });
 
   test("watches and leases leave a silent member; with none left, the lease is lost in time", async () => {
-    const relays = await Promise.all(cluster.endpoints.map((url) => Relay.before(url)));
-    const endpoints = relays.map(({ url }) => url);
-    const [client, witness] = [open(endpoints, { silenceMs: 2000 }), open(cluster.endpoints)];
-    const key = `${freshPrefix()}a`;
-    const lease = await client.lease({ ttl: 5 });
-    await client.put(key, "1", { lease });
-    const watch = client.watch({ key });
-    await watch.created;
-    relays[0]!.silence();
-    await witness.put(key, "2", { keepLease: true });
-    expect(brief(await take(watch, 1))).toEqual(["put a=2"]);
-    await outlast(witness, 5);
-    expect(lease.signal.aborted).toBe(false);
+    const [near, far] = await Promise.all(cluster.endpoints.map((url) => Relay.before(url)));
+    const leaving = (...others: string[]) => open([near!.url, ...others], { silenceMs: 2000 });
+    const [client, stranded] = [leaving(cluster.endpoints[2]!), leaving(far!.url)];
+    const witness = open(cluster.endpoints);
+    const [key, doomedKey] = [`${freshPrefix()}a`, freshPrefix()];
+    const [lease, doomed] = [await client.lease({ ttl: 5 }), await stranded.lease({ ttl: 5 })];
+    await witness.put(doomedKey, "", { lease: doomed });
+    const [watch, deletion] = [client.watch({ key }), witness.watch({ key: doomedKey })];
+    await Promise.all([watch.created, deletion.created]);
 
-    const deletion = witness.watch({ key, only: "delete" });
-    await deletion.created;
-    for (const relay of relays) relay.silence();
+    near!.silence();
+    const wholeTtl = outlast(witness, 5);
+    await witness.put(key, "1", { lease });
+    expect(brief(await take(watch, 1))).toEqual(["put a=1"]);
+    far!.silence();
     await take(deletion, 1);
-    expect(lease.signal.reason).toBeInstanceOf(LostError);
+    expect(doomed.signal.reason).toBeInstanceOf(LostError);
+    await wholeTtl;
+    expect(lease.signal.aborted).toBe(false);
   });
 
   test("a lock has one holder at a time, each with a higher revision", async () => {

@@ -32,7 +32,9 @@ export const brief = (events: readonly WatchEvent[]) =>
 
 export const aborted = async (signal: AbortSignal) => signal.aborted || once(signal, "abort");
 
-export async function watcherCount(url: string) {
+export async function metric(url: string, name: string) {
   const metrics = await (await fetch(`${url}/metrics`)).text();
-  return Number(/^etcd_debugging_mvcc_watcher_total (\S+)/m.exec(metrics)![1]);
+  return Number(new RegExp(`^${name} (\\S+)`, "m").exec(metrics)![1]);
 }
+
+export const watcherCount = (url: string) => metric(url, "etcd_debugging_mvcc_watcher_total");

@@ -10,7 +10,7 @@ import type { TestCluster } from "../support/cluster.ts";
 import type { Random } from "../support/random.ts";
 import { bytes } from "../support/rpc.ts";
 import { openStream } from "../watch/scenarios.ts";
-import { startProxy } from "./rig.ts";
+import { gauge, startProxy } from "./rig.ts";
 
 interface Write {
   readonly key: string;
@@ -77,11 +77,11 @@ export async function checkRandomWatchers(
   { steps, asksForProgress }: { steps: number; asksForProgress: boolean },
 ) {
   const relay = await Relay.before(cluster.endpoints[0]!);
-  const proxy = await startProxy([relay.url], ["--watch-buffer-bytes=1000000"]);
+  const proxy = await startProxy([relay.url], { flags: ["--watch-buffer-bytes=1000000"] });
   const root = freshPrefix();
   const keys = ["a1", "a2", "b1"].map((name) => root + name);
   const prefixes = ["", "a", "a1", "b", "quiet"].map((name) => root + name);
-  const readers = Array.from({ length: 3 }, () => new Reader(proxy.url));
+  const readers = Array.from({ length: 3 }, () => new Reader(proxy.clientUrl));
   const writes: Write[] = [];
 
   async function write() {
@@ -147,8 +147,8 @@ export async function checkRandomWatchers(
   }
 
   const watched = new Set(watchers.filter((it) => it.state === "created").map((it) => it.prefix));
-  await expect.poll(() => proxy.gauge("upstream_watchers")).toBe(watched.size);
-  await expect.poll(() => proxy.gauge("watch_buffer_bytes")).toBe(0);
+  await expect.poll(() => gauge(proxy, "upstream_watchers")).toBe(watched.size);
+  await expect.poll(() => gauge(proxy, "watch_buffer_bytes")).toBe(0);
   for (const { stream } of readers) stream.cancel();
-  await expect.poll(() => proxy.gauge("upstream_watchers")).toBe(0);
+  await expect.poll(() => gauge(proxy, "upstream_watchers")).toBe(0);
 }

@@ -10,28 +10,30 @@ import { freshPrefix, open, take, watcherCount } from "../client/rig.ts";
 import { APP, ROOT, enableAuth } from "../client/scenarios.ts";
 import type { Server } from "../client/scenarios.ts";
 import { sharedCluster, startCluster } from "../support/cluster.ts";
+import { ProxyProcess } from "../support/proxy-process.ts";
 import { Random } from "../support/random.ts";
 import { Rpc } from "../support/rpc.ts";
 import { openStream, reaches, revisionsIn, under } from "../watch/scenarios.ts";
 import { checkRandomWatchers } from "./model.ts";
-import { launchProxy, startProxy } from "./rig.ts";
-import type { Proxy } from "./rig.ts";
+import { gauge, startProxy, stopProxy } from "./rig.ts";
 
 const eventsIn = (responses: WatchResponse[]) => responses.flatMap(({ events }) => events);
 
 export function proxyScenarios({ command, progressFlag, ordersProgress }: Server) {
   describe("before three members", () => {
     const cluster = sharedCluster({ command, flags: [progressFlag] });
-    let proxy: Proxy;
+    let proxy: ProxyProcess;
     beforeAll(async () => {
-      proxy = await launchProxy(cluster.endpoints, [`--watch-buffer-bytes=${2 * MiB}`]);
-      return () => proxy.stop();
+      const flags = [`--watch-buffer-bytes=${2 * MiB}`];
+      proxy = await ProxyProcess.plan(cluster.endpoints, cluster.folder, { flags });
+      await proxy.restart();
+      return () => stopProxy(proxy);
     });
     const put = async (key: string, value = "") => BigInt(await cluster.rpc().put(key, value));
     const upstreamWatchers = () => watcherCount(cluster.endpoints[0]!);
 
     test("other methods pass through, streams and errors too", async () => {
-      const client = open(proxy.url);
+      const client = open(proxy.clientUrl);
       const key = freshPrefix();
       const lease = await client.lease({ ttl: 60 });
       await client.put(key, "1", { lease });
@@ -52,11 +54,13 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
       stop.abort();
       await waiting;
       await expect.poll(contenders).toBe(1);
-      expect(await (await fetch(`${proxy.url}/health`)).json()).toMatchObject({ health: "true" });
+      expect(await (await fetch(`${proxy.clientUrl}/health`)).json()).toMatchObject({
+        health: "true",
+      });
     });
 
     test("10,000 watchers of one prefix cost the cluster one", async () => {
-      const streams = [openStream(proxy.url), openStream(proxy.url)];
+      const streams = [openStream(proxy.clientUrl), openStream(proxy.clientUrl)];
       const prefix = freshPrefix();
       for (let n = 0; n < 10_000; n++) {
         const filters = n % 5 ? [] : [FilterType.NODELETE];
@@ -74,7 +78,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
       expect(new Set(responses.map(({ watchId }) => watchId)).size).toBe(5000);
       for (const stream of streams) stream.cancel();
       await expect.poll(upstreamWatchers).toBe(0);
-      expect(await proxy.gauge("watchers")).toBe(0);
+      expect(await gauge(proxy, "watchers")).toBe(0);
     });
 
     test("watches from the past, during writes, see what direct ones do, and then merge", async () => {
@@ -93,7 +97,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
           filters: filterSets[pairs.length % 3],
           prevKv: pairs.length % 2 === 0,
         };
-        pairs.push([openStream(proxy.url), openStream(cluster.endpoints[1]!)]);
+        pairs.push([openStream(proxy.clientUrl), openStream(cluster.endpoints[1]!)]);
         for (const stream of pairs.at(-1)!) stream.send({ createRequest });
       }
       await put(`${prefix}a`);
@@ -111,7 +115,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
 
     test("a watch from now starts after every write that came before it", async () => {
       const prefix = freshPrefix();
-      const stream = openStream(proxy.url);
+      const stream = openStream(proxy.clientUrl);
       await stream.create({ ...under(prefix), filters: [FilterType.NOPUT] });
       const revision = await put(freshPrefix());
       expect((await stream.create(under(prefix))).header?.revision).toBe(revision);
@@ -119,7 +123,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
 
     test("a progress request is answered after the events before it", async () => {
       const [busy, quiet] = [freshPrefix(), freshPrefix()];
-      const stream = openStream(proxy.url);
+      const stream = openStream(proxy.clientUrl);
       for (const prefix of [busy, quiet]) await stream.create(under(prefix));
       let isWriting = ordersProgress;
       const written = [await put(busy)];
@@ -143,7 +147,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
     });
 
     test("an idle watcher gets notices as often as the cluster sends them", async () => {
-      const stream = openStream(proxy.url);
+      const stream = openStream(proxy.clientUrl);
       await stream.create({ ...under(freshPrefix()), progressNotify: true });
       const revision = await put(freshPrefix());
       expect(eventsIn(await stream.until(({ header }) => header?.revision === revision))).toEqual(
@@ -153,17 +157,20 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
 
     test("a client that stops reading costs bounded memory, stalls nobody and loses nothing", async () => {
       const prefix = freshPrefix();
-      const [stalled, quick] = [openStream(proxy.url), open(proxy.url).watch({ prefix })];
+      const [stalled, quick] = [
+        openStream(proxy.clientUrl),
+        open(proxy.clientUrl).watch({ prefix }),
+      ];
       await Promise.all([stalled.create(under(prefix)), quick.created]);
       const written: bigint[] = [];
       while (written.length < 60) {
         written.push(await put(prefix + written.length, "x".repeat(300_000)));
         await take(quick, 1);
       }
-      expect(await proxy.gauge("watch_buffer_bytes")).toBeLessThanOrEqual(2 * MiB);
+      expect(await gauge(proxy, "watch_buffer_bytes")).toBeLessThanOrEqual(2 * MiB);
       expect(revisionsIn(await stalled.until(reaches(written.at(-1))))).toEqual(written);
       await expect.poll(upstreamWatchers).toBe(1);
-      await expect.poll(() => proxy.gauge("watch_buffer_bytes")).toBe(0);
+      await expect.poll(() => gauge(proxy, "watch_buffer_bytes")).toBe(0);
     });
 
     test("random watchers see just what they asked for", () =>
@@ -171,7 +178,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
 
     test("a compaction ends the watches that it overtook, and no newcomer joins them", async () => {
       const relay = await Relay.before(cluster.endpoints[0]!);
-      const { url } = await startProxy([relay.url]);
+      const { clientUrl: url } = await startProxy([relay.url]);
       const prefix = freshPrefix();
       const [old, patient, newcomer] = [openStream(url), openStream(url), openStream(url)];
       const start = await put(prefix);
@@ -196,7 +203,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
 
     test("a read and a watch outlast a member that falls silent", async () => {
       const relay = await Relay.before(cluster.endpoints[0]!);
-      const { url } = await startProxy([relay.url, cluster.endpoints[1]!]);
+      const { clientUrl: url } = await startProxy([relay.url, cluster.endpoints[1]!]);
       const [prefix, stream, rpc] = [freshPrefix(), openStream(url), new Rpc(url)];
       onTestFinished(() => rpc.close());
       await stream.create(under(prefix));
@@ -208,9 +215,9 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
 
     test("clients do not notice the death of the proxy's member", async () => {
       const prefix = freshPrefix();
-      const stream = openStream(proxy.url);
+      const stream = openStream(proxy.clientUrl);
       await stream.create(under(prefix));
-      const client = open(proxy.url);
+      const client = open(proxy.clientUrl);
       const write = async () => BigInt((await client.put(prefix, "")).header.revision);
       const written = [await write()];
       await cluster.members[0]!.kill();
@@ -219,16 +226,17 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
       expect(revisionsIn(await stream.until(reaches(written.at(-1))))).toEqual(written);
 
       await cluster.kill();
-      expect((await fetch(`${proxy.url}/health`)).status).toBe(503);
-      const rpc = new Rpc(proxy.url);
+      const health = fetch(`${proxy.clientUrl}/health`);
+      const rpc = new Rpc(proxy.clientUrl);
       onTestFinished(() => rpc.close());
       await expect(rpc.put(prefix)).rejects.toMatchObject({ details: "etcdserver: no leader" });
+      expect((await health).status).toBe(503);
     });
   });
 
   test("a cluster that starts afresh ends the old streams, and new watches work", async () => {
     const cluster = await startCluster({ command, size: 1 });
-    const { url } = await startProxy(cluster.endpoints);
+    const { clientUrl: url } = await startProxy(cluster.endpoints);
     for (const key of "abc") await cluster.rpc().put(key);
     const old = openStream(url);
     await old.create(under("a"));
@@ -245,13 +253,13 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
   test("watches are shared only under one token, and each newcomer is checked", async () => {
     const cluster = await startCluster({ command, size: 1, flags: ["--bcrypt-cost=4"] });
     const proxy = await startProxy(cluster.endpoints);
-    const root = open(proxy.url, { auth: ROOT });
+    const root = open(proxy.clientUrl, { auth: ROOT });
     await enableAuth(root);
     const logIn = async ({ username: name, password }: typeof APP) => ({
       token: (await cluster.rpc().call("Authenticate", { name, password })).token,
     });
     const watch = async (metadata: Record<string, string>, prefix = "/app/") => {
-      const stream = openStream(proxy.url, metadata);
+      const stream = openStream(proxy.clientUrl, metadata);
       return { ...stream, reply: await stream.create(under(prefix)) };
     };
     const refusal = { watchId: -1n, created: true, canceled: true };
@@ -271,7 +279,7 @@ export function proxyScenarios({ command, progressFlag, ordersProgress }: Server
       revision,
       revision,
     ]);
-    await expect(open(proxy.url).get("/app/a")).rejects.toThrow("user name is empty");
-    expect((await fetch(`${proxy.url}/health`)).status).toBe(200);
+    await expect(open(proxy.clientUrl).get("/app/a")).rejects.toThrow("user name is empty");
+    expect((await fetch(`${proxy.clientUrl}/health`)).status).toBe(200);
   });
 }

@@ -31,17 +31,20 @@ test("certificates are checked at each hop, and none lends its name to a client"
     `--key=${keyFile}`,
   ];
   const tls = showing(root);
+  const secured = credentials.createSsl(ca, tls.key, tls.cert);
   const { endpoints } = await startCluster({
     size: 1,
     flags: [...serving, "--client-cert-auth", "--bcrypt-cost=4"],
-    credentials: credentials.createSsl(ca, tls.key, tls.cert),
+    credentials: secured,
   });
   const direct = open(endpoints, { tls });
   await enableAuth(direct);
   const { header } = await direct.put("/app/a", "as root, by certificate");
 
-  await expect(startProxy(endpoints, dialling(root))).rejects.toThrow("has a common name");
-  const { address } = await startProxy(endpoints, [...serving, ...dialling(nameless)]);
+  const named = startProxy(endpoints, { flags: dialling(root) });
+  await expect(named).rejects.toThrow("has a common name");
+  const flags = [...serving, ...dialling(nameless)];
+  const { address } = await startProxy(endpoints, { flags, credentials: secured });
   await expect(open(address, { tls }).get("/app/a")).rejects.toThrow("user name is empty");
   const watch = open(address, { tls, auth: APP }).watch({ prefix: "/app/", fromRevision: 1 });
   expect(await take(watch, 1)).toMatchObject([{ revision: header.revision }]);
@@ -50,9 +53,11 @@ test("certificates are checked at each hop, and none lends its name to a client"
     const client = open(address, { tls: options });
     return String(await client.get("/app/a", { timeoutMs: 500 }).catch((error) => error));
   };
-  await expect.poll(() => failure({ ca })).toContain("cannot reach");
-  await expect.poll(() => failure({ ...tls, ca: undefined })).toMatch(/cannot reach.*certificate/);
-  await expect.poll(() => failure({ ...tls, servername: "other.test" })).toContain("altnames");
+  await Promise.all([
+    expect.poll(() => failure({ ca })).toContain("cannot reach"),
+    expect.poll(() => failure({ ...tls, ca: undefined })).toMatch(/cannot reach.*certificate/),
+    expect.poll(() => failure({ ...tls, servername: "other.test" })).toContain("altnames"),
+  ]);
 });
 
 test.each([

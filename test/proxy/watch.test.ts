@@ -1,16 +1,20 @@
-import { describe, onTestFinished } from "vitest";
+import { dirname } from "node:path";
+import { afterAll, describe } from "vitest";
+import { ProxyProcess } from "../support/proxy-process.ts";
 import { watchScenarios } from "../watch/scenarios.ts";
-import { startProxy } from "./rig.ts";
-import type { Proxy } from "./rig.ts";
+import { stopProxy } from "./rig.ts";
 
 describe("watching a member through the proxy", () => {
-  const proxies = new Map<string, Proxy>();
-  watchScenarios(async ({ clientUrl }) => {
+  // With more, it would keep everything that the stalled watchers are meant to lose.
+  const flags = ["--watch-buffer-bytes=500000"];
+  const proxies = new Map<string, ProxyProcess>();
+  watchScenarios(async ({ clientUrl, dataDir }) => {
     if (!proxies.has(clientUrl)) {
-      // With more, it would keep everything that the stalled watchers are meant to lose.
-      proxies.set(clientUrl, await startProxy([clientUrl], ["--watch-buffer-bytes=500000"]));
-      onTestFinished(() => proxies.clear());
+      const proxy = await ProxyProcess.plan([clientUrl], dirname(dataDir), { flags });
+      proxies.set(clientUrl, proxy);
+      await proxy.restart();
     }
-    return proxies.get(clientUrl)!.url;
+    return proxies.get(clientUrl)!.clientUrl;
   });
+  afterAll(() => Promise.all([...proxies.values()].map(stopProxy)));
 });

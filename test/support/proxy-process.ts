@@ -1,20 +1,21 @@
 import { join } from "node:path";
-import { type LocalCluster, QUORATE } from "../../cluster/local-cluster.ts";
-import { MemberProcess } from "../../cluster/member-process.ts";
+import { QUORATE } from "../../cluster/local-cluster.ts";
+import { type Launch, MemberProcess } from "../../cluster/member-process.ts";
 import { LOOPBACK, reservePort } from "../../cluster/ports.ts";
 
 /** The `grpc-proxy` of quorate or etcd. To clients it is one more member. */
 export class ProxyProcess extends MemberProcess {
-  static async plan({ members }: LocalCluster, folder: string, program = QUORATE) {
-    const { launch } = members[0]!;
-    const clientUrl = `http://${LOOPBACK}:${await reservePort()}`;
-    const dataDir = join(folder, "proxy");
+  static async plan(endpoints: readonly string[], folder: string, launch: Partial<Launch> = {}) {
+    const { command = QUORATE, flags = [], env = {}, credentials } = launch;
+    const clientUrl = `${credentials ? "https" : "http"}://${LOOPBACK}:${await reservePort()}`;
+    const dataDir = join(folder, `proxy-${new URL(clientUrl).port}`);
     return new ProxyProcess(
       { name: "proxy", dataDir, clientUrl, listenPeerUrl: "", peerUrl: "" },
       {
-        ...launch,
-        command: [...program, "grpc-proxy", "start"],
-        flags: [`--endpoints=${members.map(({ address }) => address).join()}`],
+        command: [...command, "grpc-proxy", "start"],
+        flags: [`--endpoints=${endpoints.join()}`, ...flags],
+        env: { PATH: process.env.PATH, ...env },
+        credentials,
       },
     );
   }

@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import type { Socket } from "node:net";
+import { hostOf, portOf } from "../../base/urls.ts";
 import { PeerError } from "../../member/peer-network.ts";
-import { hostOf, portOf } from "../listeners.ts";
 import { Connection } from "./connection.ts";
 import type { ConnectionOptions } from "./connection.ts";
 import type { Kind } from "./packets.ts";

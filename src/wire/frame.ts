@@ -1,0 +1,9 @@
+// gRPC puts five bytes before each message: a flag for compression, and the length.
+export const PREFIX_BYTES = 5;
+
+/** An uncompressed message behind its prefix, or only the start of one that is `length` in all. */
+export function framed(start: Buffer, length: number = start.length): Buffer {
+  const frame = Buffer.allocUnsafe(PREFIX_BYTES + start.length);
+  frame.set(start, frame.writeUInt32BE(length, frame.writeUInt8(0)));
+  return frame;
+}
