@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { ClientHttp2Stream } from "node:http2";
+import { type ClientHttp2Stream, constants } from "node:http2";
 import { type Deferred, deferred } from "../src/base/deferred.ts";
 import type { WatchCreateRequest } from "../src/wire/messages.ts";
 import { type Draft, methods } from "../src/wire/schema.ts";
@@ -77,7 +77,8 @@ export class Audience implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    for (const stream of this.#streams) stream.destroy();
+    // This may run inside Node's handling of a reset, where `destroy` loops for good.
+    for (const stream of this.#streams) stream.close(constants.NGHTTP2_CANCEL);
   }
 }
 
@@ -95,11 +96,11 @@ export function eventRate(
 export async function fanOut(
   site: Site,
   watchers: number,
-  { valueBytes = 256, prevKv = false } = {},
+  { valueBytes = 256, prevKv = false, streams = Math.min(watchers, 30) } = {},
 ): Promise<Sample> {
   const prefix = `/fan-out-${watchers}-${valueBytes}/`;
   const [put] = putsOf(prefix, 1, valueBytes);
-  using audience = new Audience(site, Math.min(watchers, 30));
+  using audience = new Audience(site, streams);
   await audience.watch(times(watchers, () => ({ ...under(prefix), prevKv })));
   return await eventRate(site, audience.events, watchers, (at) => write(site.line(at), put!));
 }

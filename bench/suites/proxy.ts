@@ -24,6 +24,7 @@ export const proxy: Suite = {
     put: (site) => putRate(site, 128, putsOf("/put/", KEYS)),
     get: (site) => readRate(site, 128, 1, gets()),
     list: (site) => readRate(site, 6, KEYS, [under("/small/")]),
-    "fan-out": (site) => fanOut(site, site.scaled(10_000)),
+    // With more watchers on each, etcd's proxy overflows its queues and ends the streams.
+    "fan-out": (site) => fanOut(site, site.scaled(10_000), { streams: site.scaled(200) }),
   },
 };
