@@ -16,7 +16,8 @@ export const watch: Suite = {
     "fan-out": (site) => fanOut(site, site.scaled(1000)),
     "large-events": (site) => fanOut(site, 10, { valueBytes: 64_000, prevKv: true }),
     async "mass-delete"(site) {
-      const keys = site.scaled(50_000);
+      // etcd's time grows with the square of this, and is minutes at 50,000.
+      const keys = site.scaled(5000);
       await fill(site, "/doomed/", keys);
       using audience = new Audience(site, 3);
       await audience.watch(times(3, () => ({ ...under("/doomed/"), prevKv: true })));

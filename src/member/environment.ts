@@ -50,8 +50,8 @@ export interface Sizes extends PageOptions, Retention {
 
 export const DEFAULT_SIZES: Sizes = {
   pageBytes: 8 * KiB,
-  cacheBytes: 96 * MiB,
-  marginBytes: 32 * MiB,
+  cacheBytes: 80 * MiB,
+  marginBytes: 16 * MiB,
   laggardBytes: 256 * MiB,
   flushBytes: 4 * MiB,
   maxUnwrittenBytes: 32 * MiB,

@@ -4,13 +4,15 @@
 // It rests for the time that the round saved by sending revisions together. If the thread could
 // have sent each on its own, that is less than they took to arrive, and the rests shrink to
 // nothing. If it could not, they grow. A lone revision saves nothing, so it is never followed by one.
+// And a rest ends early once writes stop coming, as when the writers wait for their own events.
 
-/** What a response costs the server. */
-const RESPONSE_MS = 0.025;
+/** What a response costs. */
+const RESPONSE_MS = 0.04;
 /** A rest this many times as long as the round leaves little more to gain. */
 const MAX_REST_RATIO = 10;
 const MIN_REST_MS = 2;
 const MAX_REST_MS = 100;
+const STEP_MS = 5;
 
 /** The tally of one round of delivery. */
 export class Round {
@@ -22,10 +24,13 @@ export class Round {
     this.#responsesSaved += revisions - 1;
   }
 
-  /** Undefined if the next round may start at once. */
-  get restMs(): number | undefined {
+  /** Yields the milliseconds to rest for, a step at a time. */
+  *rest(store: { readonly revision: number }): Generator<number, void, void> {
     const responses = Math.min(this.#responsesSaved, this.#responses * MAX_REST_RATIO);
-    const restMs = Math.min(responses * RESPONSE_MS, MAX_REST_MS);
-    return restMs < MIN_REST_MS ? undefined : restMs;
+    let leftMs = Math.min(responses * RESPONSE_MS, MAX_REST_MS);
+    for (let seen = 0; leftMs >= MIN_REST_MS && seen < store.revision; leftMs -= STEP_MS) {
+      seen = store.revision;
+      yield Math.min(leftMs, STEP_MS);
+    }
   }
 }

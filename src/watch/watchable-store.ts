@@ -192,8 +192,8 @@ export class WatchableStore implements WatchSource {
       } finally {
         history.release();
       }
-      const { restMs } = round;
-      if (restMs !== undefined || this.#undelivered !== undefined) yield restMs;
+      yield* round.rest(history.store);
+      if (this.#undelivered !== undefined) yield;
     }
   }
 

@@ -106,25 +106,29 @@ for (const [position, who] of ["leader", "follower"].entries()) {
   });
 }
 
-scenario("a state that was found to differ is not served after a restart", {}, async (cluster, leader, victim) => {
-  await fill(cluster, leader, "right");
-  diverge(cluster, victim);
-  await put(cluster, leader, "later");
-  const { port } = victim.run!;
-  port.fetch = () => {
-    throw new PeerError("no way through");
-  };
-  await cluster.until("the verdict", () => timesOf(cluster, DAMAGED));
-  await cluster.sleep(200);
-  victim.kill();
-  cluster.isolate(victim);
-  victim.start();
-  await cluster.until("the restart", () => victim.run?.member);
-  expect(victim.member.replica.applier.state).toBeUndefined();
-  cluster.network.heal();
-  await settle(cluster);
-  expect(await get(cluster, victim, "k0")).toBe("right");
-});
+scenario(
+  "a state that was found to differ is not served after a restart",
+  {},
+  async (cluster, leader, victim) => {
+    await fill(cluster, leader, "right");
+    diverge(cluster, victim);
+    await put(cluster, leader, "later");
+    const { port } = victim.run!;
+    port.fetch = () => {
+      throw new PeerError("no way through");
+    };
+    await cluster.until("the verdict", () => timesOf(cluster, DAMAGED));
+    await cluster.sleep(200);
+    victim.kill();
+    cluster.isolate(victim);
+    victim.start();
+    await cluster.until("the restart", () => victim.run?.member);
+    expect(victim.member.replica.applier.state).toBeUndefined();
+    cluster.network.heal();
+    await settle(cluster);
+    expect(await get(cluster, victim, "k0")).toBe("right");
+  },
+);
 
 scenario(
   "a disputed state is not copied while its rival runs",

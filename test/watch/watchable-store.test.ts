@@ -52,6 +52,23 @@ test("a wide delivery under load rests, and a compaction meanwhile takes nothing
   expect(rig.store.sweepableRevision).toBe(5);
 });
 
+test("a rest ends as soon as writes stop coming", () => {
+  const rig = new WatchRig();
+  const client = rig.connect();
+  for (let i = 0; i < 100; i++) client.create(EVERYTHING);
+  rig.readAll(client);
+  // Ten revisions at once earn a rest of 36 ms.
+  for (let i = 0; i < 10; i++) {
+    rig.store.put("a", Buffer.of(i), 0n);
+    rig.store.commit();
+  }
+  rig.watchable.notify();
+  expect(rig.readAll(client)).toHaveLength(100);
+  rig.clock.advance(6);
+  rig.put("a", "next");
+  expect(rig.readAll(client)).toHaveLength(100);
+});
+
 test("a wide delivery never rests while writes come one at a time", () => {
   const rig = new WatchRig();
   const client = rig.connect();
