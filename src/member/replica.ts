@@ -351,7 +351,8 @@ export class Replica {
    * than we do is spared: our repair may be waiting for it to commit them again.
    */
   #throttled(append: Append): Append {
-    const mustWait = this.#isSwamped && append.commitIndex >= this.raft.commitIndex;
+    const known = Math.max(append.commitIndex, append.pledgedIndex);
+    const mustWait = this.#isSwamped && known >= this.raft.commitIndex;
     return mustWait ? { ...append, entries: [] } : append;
   }
 

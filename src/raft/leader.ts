@@ -23,6 +23,7 @@ export function becomeLeader(node: Node): void {
     kind: "leader",
     openingIndex: node.log.lastIndex + 1,
     followers: new Map(),
+    pledgedIndex: 0,
     round: 0,
     reads: [],
     transfer: undefined,

@@ -42,6 +42,8 @@ export interface Append {
   readonly prev: EntryId;
   readonly entries: readonly Entry[];
   readonly commitIndex: number;
+  /** Up to here, an entry is committed once it is on the receiver's disk. See pledges.ts. */
+  readonly pledgedIndex: number;
   /** The leader's latest read round. Replies echo it. */
   readonly round: number;
   /** Asks for a reply at once. Otherwise one comes only when more of the log is durable. */
@@ -108,8 +110,16 @@ export function packMessage(message: Message): unknown[] {
 function packBody(message: Message): unknown[] {
   switch (message.kind) {
     case "append": {
-      const { prev, entries, commitIndex, round, urgent } = message;
-      return [prev.index, prev.term, entries.map(packEntry), commitIndex, round, urgent];
+      const { prev, entries, commitIndex, round, urgent, pledgedIndex } = message;
+      return [
+        prev.index,
+        prev.term,
+        entries.map(packEntry),
+        commitIndex,
+        round,
+        urgent,
+        pledgedIndex,
+      ];
     }
     case "accepted":
       return [message.index, message.round];
@@ -149,6 +159,7 @@ export function unpackMessage(fields: unknown): Message {
         commitIndex: asCount(body[3]),
         round: asCount(body[4]),
         urgent: asFlag(body[5]),
+        pledgedIndex: asCount(body[6]),
       };
     }
     case "accepted":

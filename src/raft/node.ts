@@ -19,6 +19,7 @@ export interface Follower {
   /** Our log is known to agree with this leader's up to here. */
   agreedIndex: number;
   acknowledgedIndex: number;
+  pledgedIndex: number;
   /** The latest read round that we have seen. */
   round: number;
   replyDue: boolean;
@@ -34,6 +35,8 @@ export interface Leader {
   /** That of the empty entry with which it opened its term. */
   readonly openingIndex: number;
   readonly followers: Map<MemberId, Progress>;
+  /** The highest that it has pledged to any follower. */
+  pledgedIndex: number;
   round: number;
   reads: PendingRead[];
   transfer: { readonly target: MemberId; ticksLeft: number } | undefined;

@@ -20,7 +20,7 @@ export class Progress {
   /** The first index that we have yet to send. */
   next: number;
   flow: Flow = { kind: "probe", sent: false };
-  /** The commit index that it can tell from what we sent. */
+  /** The commit index that it can tell from what we sent, once its own disk has got there. */
   toldCommit = 0;
   /** The latest read round that it has echoed. */
   round = 0;

@@ -30,6 +30,7 @@
  * 4. leader.ts: when an entry is committed, and when a leader gives up.
  * 5. log.ts, writer.ts: what is in memory, and what is on disk.
  * 6. reads.ts, snapshots.ts, membership.ts: reads, a log of bounded size, and changing the members.
+ * 7. pledges.ts: how a follower among three learns of a commit sooner than shown above.
  */
 import { invariant, unreachable } from "../base/invariant.ts";
 import {
@@ -56,6 +57,7 @@ import { commitChangeIfAlone } from "./membership.ts";
 import type { Envelope, Message } from "./messages.ts";
 import { Node, type ReadIndex } from "./node.ts";
 import type { RaftOptions, Retention } from "./options.ts";
+import { commitPledged } from "./pledges.ts";
 import type { Progress } from "./progress.ts";
 import { startRead } from "./reads.ts";
 import { acknowledge, follow, onAppend, onLinkChange, sendAppends } from "./replication.ts";
@@ -237,6 +239,7 @@ export class Raft {
     const { node } = this;
     node.writer.finish();
     if (node.role.kind === "leader") return advanceCommit(node, node.role);
+    if (node.role.kind === "follower") commitPledged(node, node.role);
     commitChangeIfAlone(node.log, this.id);
     countVotes(node);
     campaignIfAlone(node);
@@ -306,12 +309,6 @@ export class Raft {
   matchOf(peer: MemberId): number | undefined {
     if (this.isLeader && peer === this.id) return this.node.log.durableIndex;
     return this.progressOf(peer)?.match;
-  }
-
-  /** What `takeCommitted` has handed out after `index`. Undefined if some of that is trimmed. */
-  entriesAfter(index: number): readonly Entry[] | undefined {
-    const { log } = this.node;
-    return index < log.base.index ? undefined : log.between(index, log.deliveredIndex);
   }
 
   /** For an index from the log's base to the commit index. */

@@ -21,7 +21,7 @@ const ASK_ALL_AFTER_TICKS = 2;
 
 export function startRead(node: Node, leader: Leader, origin: MemberId, id: bigint): void {
   // Until its opening entry commits, a leader does not know how far earlier leaders committed.
-  const index = Math.max(node.log.commitIndex, leader.openingIndex);
+  const index = Math.max(node.log.commitIndex, leader.openingIndex, leader.pledgedIndex);
   const read = { id, index, origin, round: ++leader.round, waitedTicks: 0 };
   if (isReady(node, leader, read)) return answer(node, read);
   if (leader.reads.length >= node.limits.pendingReads) return;

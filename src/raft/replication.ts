@@ -13,6 +13,7 @@
  */
 import type { Append, Rejected } from "./messages.ts";
 import type { Follower, Leader, Node } from "./node.ts";
+import { commitPledged, pledgeFor } from "./pledges.ts";
 import type { Progress } from "./progress.ts";
 import type { Entry, MemberId } from "./types.ts";
 
@@ -31,9 +32,9 @@ export function sendAppends(node: Node, leader: Leader): void {
       sendAppend(node, leader, to, follower, log.between(after, through));
       follower.sent(through, log.bytesBetween(after, through));
     }
+    const news = Math.max(log.commitIndex, pledgeFor(node, leader, to));
     const hasNews =
-      follower.flow.kind === "replicate" &&
-      follower.toldCommit < Math.min(log.commitIndex, follower.next - 1);
+      follower.flow.kind === "replicate" && follower.toldCommit < Math.min(news, follower.next - 1);
     if (hasNews || follower.heartbeatDue) sendAppend(node, leader, to, follower, []);
   }
 }
@@ -45,12 +46,15 @@ function sendAppend(
   follower: Progress,
   entries: Entry[],
 ): void {
+  const { term } = node;
   const { commitIndex } = node.log;
+  const pledgedIndex = pledgeFor(node, leader, to);
   const prev = node.log.idAt(follower.next - 1);
   const { round } = leader;
   const urgent = follower.heartbeatDue;
-  node.send(to, { kind: "append", term: node.term, prev, entries, commitIndex, round, urgent });
-  follower.toldCommit = Math.min(commitIndex, prev.index + entries.length);
+  node.send(to, { kind: "append", term, prev, entries, commitIndex, pledgedIndex, round, urgent });
+  leader.pledgedIndex = Math.max(leader.pledgedIndex, pledgedIndex);
+  follower.toldCommit = Math.min(Math.max(commitIndex, pledgedIndex), prev.index + entries.length);
   follower.heartbeatDue = false;
 }
 
@@ -79,6 +83,7 @@ export function follow(node: Node, leader: MemberId): Follower {
     leader,
     agreedIndex: node.log.commitIndex, // Every leader holds what is committed.
     acknowledgedIndex: Math.min(node.log.commitIndex, node.log.durableIndex),
+    pledgedIndex: 0,
     round: 0,
     replyDue: false,
   };
@@ -108,6 +113,8 @@ export function onAppend(node: Node, role: Follower, append: Append): void {
   role.agreedIndex = Math.min(Math.max(role.agreedIndex, end), log.lastIndex);
   // Beyond the agreed index our log may differ from the leader's.
   log.commitTo(Math.min(append.commitIndex, role.agreedIndex));
+  role.pledgedIndex = Math.max(role.pledgedIndex, append.pledgedIndex);
+  commitPledged(node, role);
 }
 
 /** Vouches only for what is on disk. An urgent reply does not wait for more to get there. */

@@ -68,7 +68,16 @@ const change = { kind: "add", id: 9n, peerUrls, isLearner: true } as const;
 const propose = { kind: "propose", term: 2, ...id, data, change } as const;
 
 const MESSAGES: PeerMessage[] = [
-  { kind: "append", term: 2, prev, entries, commitIndex: 3, round: 1, urgent: true },
+  {
+    kind: "append",
+    term: 2,
+    prev,
+    entries,
+    commitIndex: 3,
+    pledgedIndex: 4,
+    round: 1,
+    urgent: true,
+  },
   { kind: "read", term: 2, id: 7n },
   propose,
   { kind: "refuse", ...id, error: undefined },

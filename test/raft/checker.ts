@@ -113,10 +113,12 @@ export class RaftChecker {
     rule(run, run.appliedIndex <= raft.commitIndex, "applied <= commit");
     rule(run, raft.commitIndex <= raft.lastIndex, "commit <= last");
     if (!run.last || run.last.index !== log.lastIndex || !log.holds(run.last)) this.checkLog(run);
+    const wasPledged = role.kind === "follower" && raft.commitIndex <= role.pledgedIndex;
     const decides =
-      run.ledTerm === raft.term || (raft.commitIndex > this.commitIndex && ruledAlone(raft));
+      run.ledTerm === raft.term ||
+      (raft.commitIndex > this.commitIndex && (wasPledged || ruledAlone(raft)));
     if (decides && raft.commitIndex > run.commitIndex) this.recordCommits(run);
-    rule(run, raft.commitIndex <= this.commitIndex, "only a leader commits something new");
+    rule(run, raft.commitIndex <= this.commitIndex, "a new commit is the leader's, or pledged");
     if (raft.commitIndex > run.commitIndex) {
       const term = this.committed.get(raft.commitIndex)?.term ?? log.base.term;
       rule(run, log.termAt(raft.commitIndex) === term, "a committed entry never changes");
@@ -151,7 +153,9 @@ export class RaftChecker {
     const { raft } = run;
     const { log } = raft.inspect();
     const newest = log.idAt(raft.commitIndex);
-    const voters = ruledAlone(raft) ? [raft.id] : raft.configuration.voters;
+    // A pledge was given under the configuration at its index, whatever has been appended since.
+    const { configuration } = run.ledTerm === raft.term ? raft : log.checkpointAt(newest.index);
+    const voters = ruledAlone(raft) ? [raft.id] : configuration.voters;
     const holders = voters.filter((id) => onDisk(this.runs.get(id)?.disk, newest));
     const old = newest.index <= this.commitIndex;
     rule(run, old || newest.term === raft.term || ruledAlone(raft), "a commit is of its own term");

@@ -24,6 +24,7 @@ const SAMPLES: { [Kind in Message["kind"]]: Message & { kind: Kind } } = {
       { index: last.index + 2, term: 4, data: Buffer.alloc(0), configuration },
     ],
     commitIndex: 7,
+    pledgedIndex: 8,
     round: 8,
     urgent: true,
   },
@@ -91,6 +92,7 @@ test("no well-formed message, from anyone in any state, trips an invariant", () 
         hint: id(),
         index: near(raft.lastIndex),
         commitIndex: near(raft.commitIndex),
+        pledgedIndex: near(raft.commitIndex),
       };
       if (raft.isLeader) stepsAsLeader++;
       raft.step(BigInt(random.between(1, 5)), unpackMessage(packMessage(message)));

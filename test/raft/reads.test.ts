@@ -42,10 +42,10 @@ describe("the cost of a read", () => {
     ]);
   });
 
-  test("a read does not wait for a follower's disk", () => {
-    const story = ledByA(2);
-    const { A, B } = story.cast;
-    B.slowDisk = true;
+  test("where nothing is pledged, a read does not wait for the followers' disks", () => {
+    const story = ledByA(4);
+    const { A, B, C } = story.cast;
+    B.slowDisk = C.slowDisk = true;
     story.write(A, "x");
     A.raft.read(1n);
     story.settle();

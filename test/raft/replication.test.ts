@@ -3,18 +3,27 @@ import { ENTRY_OVERHEAD_BYTES } from "../../src/raft/log.ts";
 import { HEARTBEAT_TICKS, ledByA } from "./story.ts";
 
 describe("replication", () => {
-  test("proposals of one turn share an append, and news of the commit draws no reply", () => {
+  test("proposals of one turn share an append, and a pledge is all the news of their commit", () => {
     const story = ledByA(3);
     const { A, C } = story.cast;
     expect(story.write(A, "x", "y")).toEqual([
       "A>B append [2 3] after 1, commit 1",
       "A>C append [2 3] after 1, commit 1",
+      "A>B append [] after 3, commit 1, pledge 3",
+      "A>C append [] after 3, commit 1, pledge 3",
       "B>A accepted 3",
       "C>A accepted 3",
-      "A>B append [] after 3, commit 3",
-      "A>C append [] after 3, commit 3",
     ]);
     expect(C.applied).toEqual(["x", "y"]);
+  });
+
+  test("among five, news of a commit follows the majority, and draws no reply", () => {
+    const story = ledByA(5);
+    expect(story.write(story.cast.A, "x").filter((line) => line.includes("B"))).toEqual([
+      "A>B append [2] after 1, commit 1",
+      "B>A accepted 2",
+      "A>B append [] after 2, commit 2",
+    ]);
   });
 
   test("news of a commit rides on the next append when there is one", () => {
@@ -24,6 +33,7 @@ describe("replication", () => {
     story.write(A, "x");
     B.finishWrite();
     for (const { message } of B.raft.takeMessages()) A.raft.step(B.id, message);
+    A.slowDisk = true;
     expect(story.write(A, "y")).toEqual(["A>B append [3] after 2, commit 2"]);
   });
 
@@ -33,7 +43,7 @@ describe("replication", () => {
     B.slowDisk = true;
     story.write(A, "x");
     expect(story.tick(HEARTBEAT_TICKS)).toEqual([
-      "A>B append [] after 2, commit 1, urgent",
+      "A>B append [] after 2, commit 1, pledge 2, urgent",
       "B>A accepted 1",
     ]);
   });
@@ -60,9 +70,9 @@ describe("replication", () => {
     story.heal();
     expect(story.settle()).toEqual([]);
     expect(story.tick(HEARTBEAT_TICKS).slice(0, 3)).toEqual([
-      "A>B append [] after 3, commit 1, urgent",
+      "A>B append [] after 3, commit 1, pledge 4, urgent",
       "B>A rejected 3, hint 1",
-      "A>B append [2] after 1, commit 1",
+      "A>B append [2] after 1, commit 1, pledge 4",
     ]);
     expect(B.applied).toEqual(["x", "y", "z"]);
 
@@ -166,6 +176,7 @@ describe("durability", () => {
       prev: { index: 1, term: 1 },
       entries: firstWrite!.entries,
       commitIndex: 1,
+      pledgedIndex: 0,
       round: 0,
       urgent: true,
     });

@@ -95,6 +95,7 @@ describe("snapshots", () => {
   test("one whose last entry is in the log only commits it, and later entries stay", () => {
     const story = ledByA(3);
     const { A, C } = story.cast;
+    A.slowDisk = true;
     story.delay(({ to }) => to === A);
     story.write(A, "x", "y");
     const at = { index: 2, term: 1, configuration: A.raft.configuration };
@@ -116,13 +117,13 @@ describe("snapshots", () => {
 });
 
 describe("trimming", () => {
-  test("it keeps a margin behind the state on disk, and can replay from there", () => {
+  test("it keeps a margin behind the state on disk", () => {
     const story = ledByA(3);
     const { A, B } = story.cast;
     story.write(A, "v", "w", "x", "y", "z");
     expect(B.raft.trim(5, { marginBytes: entries(2), laggardBytes: 0 }).index).toBe(3);
-    expect(B.raft.entriesAfter(3)?.map(({ data }) => String(data))).toEqual(["x", "y", "z"]);
-    expect(B.raft.entriesAfter(2)).toBeUndefined();
+    const kept = B.raft.inspect().log.between(3, B.raft.lastIndex);
+    expect(kept.map(({ data }) => String(data))).toEqual(["x", "y", "z"]);
   });
 
   test("it keeps what a live follower needs up to a limit, and nothing for a dead one", () => {

@@ -181,9 +181,10 @@ function configurationOf(voters: Actor[], learners: Actor[] = []): Configuration
 function describe(message: Message): string {
   switch (message.kind) {
     case "append": {
-      const { entries, prev, commitIndex, urgent } = message;
+      const { entries, prev, commitIndex, pledgedIndex, urgent } = message;
+      const pledge = pledgedIndex > commitIndex ? `, pledge ${pledgedIndex}` : "";
       const indexes = entries.map(({ index }) => index).join(" ");
-      return `append [${indexes}] after ${prev.index}, commit ${commitIndex}${urgent ? ", urgent" : ""}`;
+      return `append [${indexes}] after ${prev.index}, commit ${commitIndex}${pledge}${urgent ? ", urgent" : ""}`;
     }
     case "accepted":
     case "readIndex":
