@@ -30,7 +30,12 @@ export function kvHandlers(context: ApiContext): Handlers {
     member.read(consistencyOf(operation, member), function* (state): Work<Buffer> {
       authorize(state, call.caller ?? "nobody", rule, request);
       checkTrusted(state);
-      return yield* encodeResult(state.store, yield* read(state.store, operation), member.headers);
+      return yield* encodeResult(
+        state.store,
+        yield* read(state.store, operation),
+        member.headers,
+        call,
+      );
     });
 
   const serving = (kind: CommandKind, decode: (request: Buffer) => Operation): UnaryHandler =>
@@ -39,8 +44,7 @@ export function kvHandlers(context: ApiContext): Handlers {
       checkOperation(operation, maxTxnOps);
       if (!someOperation(operation, isWrite)) return query(operation, rules.Txn, request, call);
       if (request.length > maxRequestBytes) throw etcdError("requestTooLarge");
-      const write = (): Promise<Buffer> =>
-        member.propose(kind, request, call.caller, call.writeTimeoutMs);
+      const write = (): Promise<Buffer> => member.propose(kind, request, call.caller, call);
       return someOperation(operation, isPut) ? withinQuota(member, request.length, write) : write();
     });
 

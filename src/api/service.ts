@@ -12,6 +12,8 @@ export interface Call {
   commonName(): string | undefined;
   /** Runs `listener` if the client goes away, or its deadline passes, before the call ends. */
   onCancel(listener: () => void): void;
+  /** Sets memory aside for the response until the client has read it, if there is any to spare. */
+  reserve?(bytes: number): boolean;
   /** Set by a service that must learn what became of a write, however long that takes. */
   readonly writeTimeoutMs?: number;
   /** Set by the gate (auth/gate.ts), never by a transport. Without it, the caller is nobody. */

@@ -3,8 +3,8 @@
 // XOR of the checksums of all other records. A changed record fails its own checksum; a lost,
 // stale or resurrected one fails the summary's.
 import { crc32 } from "node:zlib";
-import { Packr } from "msgpackr";
 import { OperatorError } from "../base/operator-error.ts";
+import { packForNow, unpackCopies } from "../base/packing.ts";
 import { packCheckpoint, unpackCheckpoint } from "../raft/codec.ts";
 import type { Checkpoint } from "../raft/types.ts";
 import { DamageError } from "./database.ts";
@@ -20,8 +20,6 @@ const SUMMARY_KEY = Buffer.of(3);
 export const CONDEMNED_KEY: Buffer = Buffer.of(4);
 
 const CHECKSUM_BYTES = 4;
-
-export const packr: Packr = new Packr({ useRecords: false, copyBuffers: true });
 
 export interface Summary {
   /** The last entry whose changes the database holds. */
@@ -71,7 +69,7 @@ export class Audit {
 }
 
 function unpackSummary(content: Buffer): Summary {
-  const [format, applied, digest, checksums] = packr.unpack(content) as [
+  const [format, applied, digest, checksums] = unpackCopies(content) as [
     number,
     unknown,
     number,
@@ -107,7 +105,7 @@ export class RecordBatch {
 
   async commit(applied: Checkpoint, digest: number): Promise<Summary> {
     const checksums = this.#checksums;
-    this.#put(SUMMARY_KEY, packr.pack([STATE_FORMAT, packCheckpoint(applied), digest, checksums]));
+    this.#put(SUMMARY_KEY, packForNow([STATE_FORMAT, packCheckpoint(applied), digest, checksums]));
     await this.#batch.commit();
     return { applied, digest, checksums };
   }

@@ -1,5 +1,5 @@
-import { packForNow } from "../base/packing.ts";
-import { ROW, packr } from "./records.ts";
+import { packForNow, unpackCopies } from "../base/packing.ts";
+import { ROW } from "./records.ts";
 import type { RecordBatch, Slot } from "./records.ts";
 
 /** A small durable map, held whole in memory. Values go through msgpack and are never mutated. */
@@ -44,7 +44,7 @@ export class Table<Value> {
 
   /** Takes in a row that was found on disk. */
   adopt(row: string, checksum: number, content: Buffer): void {
-    this.#values.set(row, packr.unpack(content) as Value);
+    this.#values.set(row, unpackCopies(content) as Value);
     this.#slots.set(row, { checksum });
   }
 

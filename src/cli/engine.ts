@@ -13,16 +13,11 @@ export function tuneEngine(): void {
     setFlagsFromString("--interrupt-budget=16000");
     setFlagsFromString("--max-inlined-bytecode-size-cumulative=300");
   }
+  // During a burst, V8 would take the objects of waiting requests for lasting ones, and from then on
+  // make them in the old generation. That slows transactions by a tenth.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   paceCollections();
   setInterval(paceCollections, CHECK_MS).unref();
-}
-
-/**
- * For a process that keeps nothing. During a burst, V8 takes the objects of waiting writes for
- * lasting ones, and from then on makes them in the old generation. That slows a fan-out by a third.
- */
-export function expectShortLives(): void {
-  setFlagsFromString("--no-allocation-site-pretenuring");
 }
 
 /**

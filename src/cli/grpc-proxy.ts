@@ -10,7 +10,7 @@ import type { ProxyOptions } from "../proxy/proxy.ts";
 import { defineCommand } from "./command.ts";
 import type { Command } from "./command.ts";
 import { diallingTls } from "./dialling-tls.ts";
-import { expectShortLives, tuneEngine } from "./engine.ts";
+import { tuneEngine } from "./engine.ts";
 import { all, flag, ignored, refused } from "./flags.ts";
 import type { Values } from "./flags.ts";
 import { boolean, duration, integer, listOf, oneOf, path, text, url } from "./formats.ts";
@@ -93,7 +93,6 @@ export const command: Command = defineCommand({
     const logger = openLogger(values.debug ? "debug" : "info");
     const options = proxyOptions(values, logger);
     tuneEngine();
-    expectShortLives();
     await runUntilSignal(async () => {
       const proxy = await startProxy(options);
       logger.info({ url: proxy.urls[0]?.origin, endpoints: values.endpoints }, "serving clients");

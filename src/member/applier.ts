@@ -153,8 +153,18 @@ export class Applier {
       const { headers, notifyWatchers } = host;
       const [isOrigin, notifyAuth] = [proposals.length > 0, this.#notifyAuth];
       const allowance = newAllowance();
-      const context = { state, entry, allowance, isOrigin, headers, notifyWatchers, notifyAuth };
+      const context: ApplyContext = {
+        state,
+        entry,
+        allowance,
+        isOrigin,
+        recipient: undefined,
+        headers,
+        notifyWatchers,
+        notifyAuth,
+      };
       for (const command of batch?.commands ?? []) {
+        context.recipient = proposals[position]?.asker;
         const outcome = yield* outcomeOf(command, context);
         if (context.isOrigin) host.proposer.settle(proposals[position++]!, outcome);
         if (host.clock.now() > this.#sliceEndsMs) yield;

@@ -5,10 +5,10 @@ import type { AuthChange } from "../auth/changes.ts";
 import { rules } from "../auth/rules.ts";
 import type { Rule } from "../auth/rules.ts";
 import type { EndedSession } from "../auth/sessions.ts";
-import { packToKeep } from "../base/packing.ts";
+import { packToKeep, unpackViews } from "../base/packing.ts";
 import { etcdError } from "../wire/errors.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
-import { CommandKind, viewPackr } from "./entries.ts";
+import { CommandKind } from "./entries.ts";
 import type { State } from "./state.ts";
 
 /** A permission may be taken away while a command waits in the log, so apply asks again. */
@@ -37,11 +37,11 @@ export type SessionRequest = readonly [digest: string, ttlMs: number];
 const SESSIONS_PER_COMMAND = 8192;
 
 export function changeAuth(request: Buffer, { auth }: State): void {
-  applyChange(auth, viewPackr.unpack(request) as AuthChange);
+  applyChange(auth, unpackViews(request) as AuthChange);
 }
 
 export function openSession(request: Buffer, caller: Caller, state: State, index: number): Buffer {
-  const [digest, ttlMs] = viewPackr.unpack(request) as SessionRequest;
+  const [digest, ttlMs] = unpackViews(request) as SessionRequest;
   if (!state.auth.isEnabled) throw etcdError("authNotEnabled");
   if (typeof caller === "string" || caller.loginRevision === undefined)
     throw etcdError("authFailed");
@@ -55,7 +55,7 @@ export function renewSession(digest: Buffer, { auth }: State, index: number): Bu
 }
 
 export function closeSessions(request: Buffer, { auth }: State): Buffer {
-  for (const ended of viewPackr.unpack(request) as EndedSession[]) auth.sessions.close(ended);
+  for (const ended of unpackViews(request) as EndedSession[]) auth.sessions.close(ended);
   return NO_BYTES;
 }
 

@@ -2,10 +2,12 @@
 // the entry and the state. One that throws an `EtcdError` must not have changed anything.
 import { authorize } from "../auth/permission.ts";
 import { unreachable } from "../base/invariant.ts";
+import { unpackViews } from "../base/packing.ts";
 import type { Work } from "../base/work.ts";
 import type { Listing } from "../membership/directory.ts";
 import { toRoster } from "../membership/roster.ts";
 import { encodeResult } from "../mvcc/results.ts";
+import type { Recipient } from "../mvcc/results.ts";
 import { SLICE } from "../mvcc/store.ts";
 import { write } from "../mvcc/txn.ts";
 import type { Allowance } from "../mvcc/txn.ts";
@@ -24,7 +26,7 @@ import {
   openSession,
   renewSession,
 } from "./auth-commands.ts";
-import { CommandKind, viewPackr } from "./entries.ts";
+import { CommandKind } from "./entries.ts";
 import type { Command } from "./entries.ts";
 import type { State } from "./state.ts";
 
@@ -34,6 +36,8 @@ export interface ApplyContext {
   readonly allowance: Allowance;
   /** Only the origin has a client to answer. */
   readonly isOrigin: boolean;
+  /** That of the command at hand. */
+  recipient?: Recipient | undefined;
   readonly headers: Headers;
   readonly notifyWatchers: () => void;
   readonly notifyAuth: () => void;
@@ -102,7 +106,7 @@ function* changeKeys(operation: Operation, context: ApplyContext): Work<Buffer> 
   const { state, isOrigin, headers, allowance } = context;
   checkAlarms(state, () => someOperation(operation, ({ kind }) => kind === "put"));
   const result = yield* write(state.store, operation, isOrigin, allowance);
-  return isOrigin ? yield* encodeResult(state.store, result, headers) : NO_BYTES;
+  return isOrigin ? yield* encodeResult(state.store, result, headers, context.recipient) : NO_BYTES;
 }
 
 function compact(request: Buffer, context: ApplyContext): Buffer {
@@ -114,7 +118,7 @@ function compact(request: Buffer, context: ApplyContext): Buffer {
 }
 
 function publish(request: Buffer, { state }: ApplyContext): Buffer {
-  const [member, listing] = viewPackr.unpack(request) as Publication;
+  const [member, listing] = unpackViews(request) as Publication;
   state.directory.set(member, listing);
   return NO_BYTES;
 }
@@ -161,7 +165,7 @@ function* revokeLease(request: Buffer, context: ApplyContext): Work<Buffer> {
 
 function* expireLeases(request: Buffer, { state, entry }: ApplyContext): Work<Buffer> {
   const { leases, store } = state;
-  const [term, due] = viewPackr.unpack(request) as Expiry;
+  const [term, due] = unpackViews(request) as Expiry;
   if (term !== entry.term) return NO_BYTES;
   let sliceStart = store.timeline.length;
   for (const [id, renewedIndex] of due) {
@@ -174,7 +178,7 @@ function* expireLeases(request: Buffer, { state, entry }: ApplyContext): Work<Bu
 }
 
 function endEpoch(request: Buffer, { state, entry }: ApplyContext): Buffer {
-  const [term, epoch] = viewPackr.unpack(request) as EpochEnd;
+  const [term, epoch] = unpackViews(request) as EpochEnd;
   if (term === entry.term) state.leases.advanceEpoch(epoch);
   return NO_BYTES;
 }

@@ -1,9 +1,8 @@
 // What is inside a log entry: all the commands that one member queued in one turn of its event
 // loop. The origin encodes it once, and the leader, the log and the peers pass the bytes along.
-import { Packr } from "msgpackr";
 import type { Caller } from "../auth/caller.ts";
 import { OperatorError } from "../base/operator-error.ts";
-import { packToKeep } from "../base/packing.ts";
+import { packToKeep, unpackViews } from "../base/packing.ts";
 import { asBytes, asCount, asId, asList, asText } from "../raft/codec.ts";
 
 /** The newest format of command that this release can apply. */
@@ -49,9 +48,6 @@ export interface Batch extends BatchId {
   readonly commands: readonly Command[];
 }
 
-/** What it unpacks are views of its input. */
-export const viewPackr: Packr = new Packr({ useRecords: false });
-
 export function encodeBatch({ session, sequence, commands }: Batch): Buffer {
   const fields: unknown[] = [session, sequence];
   for (const { kind, request, caller } of commands) fields.push(kind, request, packCaller(caller));
@@ -59,7 +55,7 @@ export function encodeBatch({ session, sequence, commands }: Batch): Buffer {
 }
 
 export function decodeBatch(data: Buffer): Batch {
-  const fields = asList(viewPackr.unpack(data));
+  const fields = asList(unpackViews(data));
   const commands: Command[] = [];
   for (let i = 2; i < fields.length; i += 3) {
     const kind: CommandKind = asCount(fields[i]);

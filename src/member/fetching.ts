@@ -1,5 +1,6 @@
 // Questions that members ask outside their links, each on a connection of its own.
 import type { Pair } from "../backend/database.ts";
+import { packToKeep } from "../base/packing.ts";
 import { toRoster } from "../membership/roster.ts";
 import {
   asBytes,
@@ -12,7 +13,6 @@ import {
   unpackConfiguration,
 } from "../raft/codec.ts";
 import type { Configuration } from "../raft/types.ts";
-import { viewPackr } from "./entries.ts";
 import { PEER_FORMAT } from "./greeting.ts";
 import { fromPeer } from "./peer-messages.ts";
 import { PeerError } from "./peer-network.ts";
@@ -42,18 +42,18 @@ export async function* answerFetch(request: Buffer, source: FetchSource): AsyncI
   });
   if (wanted === undefined) {
     const { clusterId, origin, configuration } = source.facts();
-    yield viewPackr.pack([clusterId, origin, packConfiguration(configuration)]);
+    yield packToKeep([clusterId, origin, packConfiguration(configuration)]);
     return;
   }
   if (wanted.clusterId !== source.clusterId) throw new PeerError("this is another cluster");
-  for await (const pairs of source.exportState(wanted.index)) yield viewPackr.pack(pairs);
+  for await (const pairs of source.exportState(wanted.index)) yield packToKeep(pairs);
 }
 
 export async function fetchFacts(
   network: PeerNetwork,
   peerUrls: readonly string[],
 ): Promise<ClusterFacts> {
-  for await (const chunk of network.fetch(peerUrls, viewPackr.pack([PEER_FORMAT, FACTS]))) {
+  for await (const chunk of network.fetch(peerUrls, packToKeep([PEER_FORMAT, FACTS]))) {
     return fromPeer(chunk, ([clusterId, origin, packed]) => {
       const configuration = unpackConfiguration(packed);
       toRoster(configuration);
@@ -69,7 +69,7 @@ export async function* fetchState(
   clusterId: bigint,
   index: number,
 ): AsyncIterable<readonly Pair[]> {
-  const request = viewPackr.pack([PEER_FORMAT, STATE, clusterId, index]);
+  const request = packToKeep([PEER_FORMAT, STATE, clusterId, index]);
   for await (const chunk of network.fetch(peerUrls, request)) {
     yield fromPeer(chunk, (pairs) =>
       pairs.map(asList).map(([key, value]): Pair => [asBytes(key), asBytes(value)]),

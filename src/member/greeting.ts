@@ -4,11 +4,11 @@
 // random incarnation, and peers remember the first one that they meet.
 import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
+import { packToKeep } from "../base/packing.ts";
 import { formatId } from "../membership/roster.ts";
 import { asCount, asId, asText } from "../raft/codec.ts";
 import type { MemberId } from "../raft/types.ts";
 import type { Wal } from "../wal/wal.ts";
-import { viewPackr } from "./entries.ts";
 import { fromPeer } from "./peer-messages.ts";
 import { PeerError } from "./peer-network.ts";
 
@@ -49,7 +49,7 @@ export class Greeter {
 
   greet(to: MemberId, verdict = WELCOME): Buffer {
     const { clusterId, origin, memberId, incarnation } = this.#host.wal.identity;
-    return viewPackr.pack([PEER_FORMAT, verdict, clusterId, origin, memberId, incarnation, to]);
+    return packToKeep([PEER_FORMAT, verdict, clusterId, origin, memberId, incarnation, to]);
   }
 
   answer(bytes: Buffer): { reply: Buffer; peer: MemberId | undefined } {

@@ -22,6 +22,7 @@ import { CommandKind, ENTRY_FORMAT, formatOf } from "./entries.ts";
 import { requestTimeoutMs } from "./environment.ts";
 import type { Environment, MemberOptions } from "./environment.ts";
 import { peerHost } from "./peer-host.ts";
+import type { Asker } from "./proposer.ts";
 import { Replica } from "./replica.ts";
 import type { State } from "./state.ts";
 import { forceNewCluster, loadState, openLog } from "./storage.ts";
@@ -108,9 +109,9 @@ export class Member {
     kind: CommandKind,
     request: Buffer,
     caller: Caller = "nobody",
-    timeoutMs?: number,
+    asker?: Asker,
   ): Promise<Buffer> {
-    return this.#propose(kind, request, caller, undefined, timeoutMs);
+    return this.#propose(kind, request, caller, undefined, asker);
   }
 
   /** Members upgrade one at a time, and a command that one of them lacks would stop it. */
@@ -225,7 +226,7 @@ export class Member {
     request: Buffer,
     caller: Caller,
     change: RosterChange | undefined,
-    timeoutMs?: number,
+    asker?: Asker,
   ): Promise<Buffer> {
     if (this.replica.isStopped) return Promise.reject(etcdError("stopped"));
     if (!this.allApply(kind)) {
@@ -233,7 +234,7 @@ export class Member {
       return Promise.reject(new EtcdError(Code.FailedPrecondition, why));
     }
     this.replica.wake();
-    return this.replica.proposer.propose({ kind, request, caller }, change, timeoutMs);
+    return this.replica.proposer.propose({ kind, request, caller }, change, asker);
   }
 
   async #healthyState(): Promise<State> {

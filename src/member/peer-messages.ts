@@ -1,6 +1,6 @@
 // What members send over their links. A frame is a msgpack list of messages: Raft's, and these.
 import { MiB, ownCopy } from "../base/bytes.ts";
-import { packForNow } from "../base/packing.ts";
+import { packForNow, unpackViews } from "../base/packing.ts";
 import { packChange, unpackChange } from "../membership/changes.ts";
 import type { RosterChange } from "../membership/changes.ts";
 import { toRoster } from "../membership/roster.ts";
@@ -8,7 +8,7 @@ import { asBytes, asCount, asFlag, asId, asList, asText, malformed } from "../ra
 import { packMessage, unpackMessage } from "../raft/messages.ts";
 import type { Message } from "../raft/messages.ts";
 import { EtcdError } from "../wire/errors.ts";
-import { decodeBatch, viewPackr } from "./entries.ts";
+import { decodeBatch } from "./entries.ts";
 import type { BatchId } from "./entries.ts";
 import { PeerError } from "./peer-network.ts";
 
@@ -79,7 +79,7 @@ export function decodeFrame(frame: Buffer): PeerMessage[] {
 /** Reads a msgpack list that a peer sent. Whatever is wrong with it is a `PeerError`. */
 export function fromPeer<T>(bytes: Buffer, read: (fields: readonly unknown[]) => T): T {
   try {
-    return read(asList(viewPackr.unpack(bytes)));
+    return read(asList(unpackViews(bytes)));
   } catch (error) {
     throw new PeerError(`a peer sent a malformed message: ${String(error)}`);
   }

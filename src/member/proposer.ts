@@ -12,6 +12,7 @@
 import { MiB } from "../base/bytes.ts";
 import type { Clock } from "../base/clock.ts";
 import type { RosterChange } from "../membership/changes.ts";
+import type { Recipient } from "../mvcc/results.ts";
 import { etcdError } from "../wire/errors.ts";
 import type { EtcdError } from "../wire/errors.ts";
 import { CommandKind, encodeBatch } from "./entries.ts";
@@ -33,7 +34,13 @@ const REPEAT_MS = 1000;
 /** These pass every limit and go first, so that overload cannot make leases lapse or linger. */
 const URGENT = new Set([CommandKind.LeaseRenew, CommandKind.LeaseExpire]);
 
+/** Whoever waits for the response. */
+export interface Asker extends Recipient {
+  readonly writeTimeoutMs?: number;
+}
+
 export interface Proposal extends Command {
+  readonly asker: Asker | undefined;
   readonly change: RosterChange | undefined;
   readonly deadlineMs: number;
   readonly resolve: (response: Buffer) => void;
@@ -76,17 +83,27 @@ export class Proposer {
   propose(
     { kind, request, caller }: Command,
     change?: RosterChange,
-    timeoutMs: number = this.#timeoutMs,
+    asker?: Asker,
   ): Promise<Buffer> {
     const isFull =
       this.waitingCommands >= MAX_WAITING_COMMANDS || this.#waitingBytes >= MAX_WAITING_BYTES;
     if (isFull && !URGENT.has(kind)) return Promise.reject(etcdError("tooManyRequests"));
     this.waitingCommands++;
     this.#waitingBytes += request.length;
-    const deadlineMs = this.#clock.now() + timeoutMs;
+    const deadlineMs = this.#clock.now() + (asker?.writeTimeoutMs ?? this.#timeoutMs);
     return new Promise((resolve, reject) => {
       const isSettled = false;
-      const proposal = { kind, request, caller, change, deadlineMs, resolve, reject, isSettled };
+      const proposal = {
+        kind,
+        request,
+        caller,
+        change,
+        asker,
+        deadlineMs,
+        resolve,
+        reject,
+        isSettled,
+      };
       (isUrgent(proposal) ? this.#urgent : this.#queue).push(proposal);
     });
   }

@@ -1,8 +1,7 @@
 // Who is in the cluster. The roster travels in Raft's configuration, so a member knows a new
 // peer's address from the moment that the peer counts.
 import { createHash } from "node:crypto";
-import { packr } from "../backend/records.ts";
-import { packToKeep } from "../base/packing.ts";
+import { packToKeep, unpackCopies } from "../base/packing.ts";
 import { asId, asList, asText } from "../raft/codec.ts";
 import type { Configuration, MemberId } from "../raft/types.ts";
 
@@ -45,7 +44,7 @@ export function toRoster(configuration: Configuration): Roster {
 }
 
 function unpackRoster({ learners, context }: Configuration): Roster {
-  const [addresses, removed] = asList(packr.unpack(context));
+  const [addresses, removed] = asList(unpackCopies(context));
   const seats = asList(addresses)
     .map(asList)
     .map(([id, name, peerUrls]) => ({

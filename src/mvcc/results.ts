@@ -63,11 +63,27 @@ export function txnResult(revision: number, succeeded: boolean, results: Result[
   return { kind: "txn", revision, bodySize, succeeded, results };
 }
 
-export function* encodeResult(store: Store, result: Result, headers: Headers): Work<Buffer> {
+/** Sets memory aside for a response, and tells whether there was any. */
+export interface Recipient {
+  reserve?(bytes: number): boolean;
+}
+
+export function* encodeResult(
+  store: Store,
+  result: Result,
+  headers: Headers,
+  recipient?: Recipient,
+): Work<Buffer> {
   if (result.bodySize > MAX_RESPONSE_BYTES) {
     throw new EtcdError(
       Code.ResourceExhausted,
       "the response would exceed 2 GiB; ask for fewer keys (any changes in the request were made)",
+    );
+  }
+  if (recipient?.reserve?.(result.bodySize) === false) {
+    throw new EtcdError(
+      Code.ResourceExhausted,
+      "too many large responses are unread; try again, or ask for fewer keys (any changes in the request were made)",
     );
   }
   const writer = headers.begin(result.revision, result.bodySize);

@@ -60,6 +60,11 @@ const maxUnsentBytes = 512 * 1024;
 /** What a waiting message costs beyond its bytes, so that tiny ones are bounded too. */
 const messageOverheadBytes = 128;
 
+/** Large responses share this much memory until they are read. One alone always fits. */
+const maxReservedBytes = 1024 * 1024 * 1024;
+/** A smaller response needs no share, so that a flood of large ones shuts no other client out. */
+const leastReservedBytes = 64 * 1024;
+
 const ok: Status = { code: Code.OK, details: "" };
 const statusOf = ({ code, message }: EtcdError): Status => ({ code, details: message });
 const ignore = (): void => {};
@@ -76,6 +81,7 @@ export class Calls {
   // Not a Set: its discarded tables would keep finished calls alive into the old generation.
   readonly #open: OpenCall[] = [];
   #onIdle = ignore;
+  #reservedBytes = 0;
   #refusal: EtcdError | undefined;
 
   serve(endpoint: Endpoint, wire: Wire, caller: Caller): void {
@@ -96,6 +102,16 @@ export class Calls {
     const last = this.#open.pop();
     if (last !== undefined && last !== call) this.#open[(last.slot = call.slot)] = last;
     if (this.#open.length === 0) this.#onIdle();
+  }
+
+  reserve(bytes: number): boolean {
+    const fits = this.#reservedBytes === 0 || this.#reservedBytes + bytes <= maxReservedBytes;
+    if (fits) this.#reservedBytes += bytes;
+    return fits;
+  }
+
+  release(bytes: number): void {
+    this.#reservedBytes -= bytes;
   }
 
   /** Fails streams now, and the unary calls that have not finished in `graceMs`. */
@@ -129,6 +145,10 @@ class CallView implements Call {
   onCancel(listener: () => void): void {
     this.#call.addCancelListener(listener);
   }
+
+  reserve(bytes: number): boolean {
+    return bytes < leastReservedBytes || this.#call.reserve(bytes);
+  }
 }
 
 abstract class OpenCall<Kind extends Handler = Handler> implements WireListener {
@@ -142,6 +162,7 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   readonly #calls: Calls;
   #cancelListeners: (() => void)[] | undefined;
   #startedAt = 0;
+  #reservedBytes = 0;
   #deadline: NodeJS.Timeout | undefined;
 
   constructor(calls: Calls, endpoint: Endpoint, wire: Wire, caller: Caller, handler: Kind) {
@@ -162,7 +183,21 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   abstract onReceiveMessage(message: Buffer): void;
   abstract onReceiveHalfClose(): void;
 
+  /** A read that starts over asks again. A call that is over has nobody to answer. */
+  reserve(bytes: number): boolean {
+    this.#release();
+    if (this.state !== "open" || !this.#calls.reserve(bytes)) return false;
+    this.#reservedBytes = bytes;
+    return true;
+  }
+
+  #release(): void {
+    this.#calls.release(this.#reservedBytes);
+    this.#reservedBytes = 0;
+  }
+
   onCancel(): void {
+    this.#release();
     if (this.state !== "open") return;
     this.caller.onReset();
     this.#cancel(Code.Canceled);

@@ -2,11 +2,11 @@ import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
+import { packForNow, unpackCopies } from "../base/packing.ts";
 import { asBytes, asCount, asId, asList, packCheckpoint, unpackCheckpoint } from "../raft/codec.ts";
 import type { Ballot, Checkpoint, MemberId } from "../raft/types.ts";
 import { damaged, HOW_TO_REPLACE } from "./damage.ts";
 import type { Folder } from "./folder.ts";
-import { packr } from "./packing.ts";
 
 export interface Identity {
   readonly clusterId: bigint;
@@ -129,7 +129,7 @@ async function load(folder: Folder, name: string): Promise<Manifest | undefined>
 
 function encode(manifest: Manifest): Buffer {
   const { identity, ballot } = manifest;
-  const fields = packr.pack([
+  const fields = packForNow([
     manifest.generation,
     [identity.clusterId, identity.memberId, Buffer.from(identity.origin), identity.incarnation],
     [ballot.term, ballot.votedFor ?? null],
@@ -145,7 +145,7 @@ function encode(manifest: Manifest): Buffer {
 }
 
 function decode(bytes: Buffer): Manifest {
-  const fields = asList(packr.unpack(bytes.subarray(FIELDS_AT)));
+  const fields = asList(unpackCopies(bytes.subarray(FIELDS_AT)));
   const [generation, identity, ballot, acquaintances, base, firstRecord, segments] = fields;
   const [clusterId, memberId, origin, incarnation] = asList(identity);
   const [term, votedFor] = asList(ballot);

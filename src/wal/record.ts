@@ -9,6 +9,7 @@
  */
 import { crc32 } from "node:zlib";
 import { sizeOfAll } from "../base/bytes.ts";
+import { packForNow, unpackCopies } from "../base/packing.ts";
 import {
   asCount,
   asList,
@@ -19,7 +20,6 @@ import {
   unpackConfiguration,
 } from "../raft/codec.ts";
 import type { Entry, LogWrite } from "../raft/types.ts";
-import { packr } from "./packing.ts";
 
 export const SALT_BYTES = 8;
 const NUMBER_AT = 8;
@@ -74,7 +74,7 @@ function checksum(chunks: readonly Buffer[]): number {
 
 /** A summary of the change, then the entries' own buffers: their data is never copied. */
 export function encodeChange({ restartAt, entries, commitIndex }: Change): Buffer[] {
-  const summary = packr.pack([
+  const summary = packForNow([
     commitIndex,
     restartAt ? packCheckpoint(restartAt) : null,
     entries[0]?.index ?? 0,
@@ -84,14 +84,14 @@ export function encodeChange({ restartAt, entries, commitIndex }: Change): Buffe
       configuration ? packConfiguration(configuration) : null,
     ]),
   ]);
-  const summarySize = Buffer.allocUnsafe(4);
-  summarySize.writeUInt32LE(summary.length);
-  return [summarySize, summary, ...entries.map((entry) => entry.data)];
+  const head = Buffer.allocUnsafe(4 + summary.length);
+  summary.copy(head, head.writeUInt32LE(summary.length));
+  return [head, ...entries.map((entry) => entry.data)];
 }
 
 export function decodeChange(body: Buffer): Change {
   let end = 4 + body.readUInt32LE(0);
-  const [commitIndex, restartAt, firstIndex, rows] = asList(packr.unpack(body.subarray(4, end)));
+  const [commitIndex, restartAt, firstIndex, rows] = asList(unpackCopies(body.subarray(4, end)));
   const entries = asList(rows).map((row, position): Entry => {
     const [term, size, configuration] = asList(row);
     const data = body.subarray(end, (end += asCount(size)));

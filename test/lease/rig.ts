@@ -1,5 +1,6 @@
+import { packToKeep } from "../../src/base/packing.ts";
 import { applyCommand } from "../../src/member/commands.ts";
-import { CommandKind, viewPackr } from "../../src/member/entries.ts";
+import { CommandKind } from "../../src/member/entries.ts";
 import { State } from "../../src/member/state.ts";
 import { codecs } from "../../src/wire/schema.ts";
 import { checkpointAt } from "../backend/checkpoint.ts";
@@ -44,11 +45,11 @@ export class LeaseRig {
   }
 
   expire(id: bigint, renewedIndex: number, term = TERM) {
-    this.apply(CommandKind.LeaseExpire, viewPackr.pack([term, [[id, renewedIndex]]]));
+    this.apply(CommandKind.LeaseExpire, packToKeep([term, [[id, renewedIndex]]]));
   }
 
   endEpoch(epoch = this.leases.epoch, term = TERM) {
-    this.apply(CommandKind.LeaseEpoch, viewPackr.pack([term, epoch]));
+    this.apply(CommandKind.LeaseEpoch, packToKeep([term, epoch]));
   }
 
   async restart() {

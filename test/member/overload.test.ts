@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { MiB } from "../../src/base/bytes.ts";
@@ -8,6 +9,7 @@ import { startCluster } from "../support/cluster.ts";
 import type { MemberProcess } from "../support/cluster.ts";
 import { ManualClock } from "../support/manual-clock.ts";
 import { Rpc, bytes } from "../support/rpc.ts";
+import { framed, rawSession } from "../transport/raw-grpc.ts";
 
 test.each([
   ["number", MAX_WAITING_COMMANDS, 1],
@@ -58,4 +60,26 @@ test("a flood of large writes is refused in part, with no election and in bounde
     expect((await member.status()).raftTerm, member.log).toBe(raftTerm);
     expect(peakBytes(member)).toBeLessThan(FLOOD_MIB * MiB);
   }
+});
+
+test("large responses that nobody reads are refused past their limit, until they are dropped", async () => {
+  const cluster = await startCluster({ size: 1 });
+  const rpc = cluster.rpc();
+  await rpc.put("wide", Buffer.alloc(MiB));
+  const ranges = Array(120).fill({ requestRange: { key: bytes("wide") } });
+  const read = { success: ranges };
+  const write = { success: [{ requestPut: { key: bytes("mark") } }, ...ranges] };
+  const { session, call } = await rawSession(new URL(cluster.endpoints[0]));
+  // Eight of 120 MiB leave no room for a ninth.
+  const unread = [read, write, read, write, read, write, read, write].map((txn) =>
+    once(call("Txn").end(framed(codecs.TxnRequest.encode(txn))), "response"),
+  );
+  await Promise.all(unread);
+  for (const txn of [read, write]) {
+    await expect(rpc.call("Txn", txn)).rejects.toThrow("too many large responses are unread");
+  }
+  expect((await rpc.call("Range", { key: bytes("mark") })).kvs[0].version).toBe(5n);
+  session.destroy();
+  const outcome = () => rpc.call("Txn", read).then(({ responses }) => responses.length, String);
+  await expect.poll(outcome).toBe(120);
 });

@@ -76,8 +76,8 @@ describe("replication", () => {
     ]);
     expect(B.applied).toEqual(["x", "y", "z"]);
 
-    // The first two appends turn up after all, and cut nothing off.
-    expect(story.release()).toHaveLength(3);
+    // The first two appends and their pledge turn up after all, and cut nothing off.
+    expect(story.release()).toHaveLength(4);
     expect(B.terms).toBe("1 1 1 1");
   });
 

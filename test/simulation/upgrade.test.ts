@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { CommandKind, ENTRY_FORMAT, formatOf, viewPackr } from "../../src/member/entries.ts";
+import { packToKeep } from "../../src/base/packing.ts";
+import { CommandKind, ENTRY_FORMAT, formatOf } from "../../src/member/entries.ts";
 import { NO_BYTES } from "../../src/wire/protobuf.ts";
 import { settle } from "./liveness.ts";
 import { scenario } from "./scenario.ts";
@@ -16,7 +17,7 @@ scenario(
     for (const { id, name } of machines) {
       await expect(member.propose(NEXT_KIND, NO_BYTES)).rejects.toThrow("finish the upgrade");
       const listing = { name, clientUrls: [], entryFormat: ENTRY_FORMAT + 1 };
-      await member.propose(CommandKind.Publish, viewPackr.pack([id, listing]), "member");
+      await member.propose(CommandKind.Publish, packToKeep([id, listing]), "member");
     }
     await settle(cluster);
     expect(member.allApply(NEXT_KIND)).toBe(true);

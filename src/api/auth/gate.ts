@@ -122,6 +122,10 @@ class KnownCall implements Call {
   onCancel(listener: () => void): void {
     this.#call.onCancel(listener);
   }
+
+  reserve(bytes: number): boolean {
+    return this.#call.reserve?.(bytes) ?? true;
+  }
 }
 
 /** Passes a stream's requests on in order, each once it has its verdict. */
