@@ -41,12 +41,28 @@ export async function rate(
     };
     await Promise.all(times(clients, loop));
   };
-  await runFor(site.isWarm ? WARM_UP_MS.later : WARM_UP_MS.first);
-  site.isWarm = true;
+  await runFor(takeWarmUpMs(site));
   const warmTurns = turn;
   const { value: ms, cpuMicros } = await duration(site, () => runFor(TIMED_MS));
   const done = (turn - warmTurns) * weight;
   return { unit, value: (1000 * done) / ms, cpuMicros: cpuMicros! / done };
+}
+
+function takeWarmUpMs(site: Site): number {
+  const lengthMs = site.isWarm ? WARM_UP_MS.later : WARM_UP_MS.first;
+  site.isWarm = true;
+  return lengthMs;
+}
+
+/** The 99th percentile of `probe` while `job` runs. */
+export async function latency(
+  site: Site,
+  job: () => Promise<unknown>,
+  probe: () => Promise<unknown>,
+): Promise<Sample> {
+  for (const endMs = performance.now() + takeWarmUpMs(site); performance.now() < endMs;)
+    await probe();
+  return p99(await latenciesDuring(job, probe));
 }
 
 export async function duration(site: Site, job: () => Promise<unknown>): Promise<Sample> {

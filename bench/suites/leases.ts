@@ -1,15 +1,17 @@
 // Leases, and the locks and elections that rest on them.
 import assert from "node:assert/strict";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { methods } from "../../src/wire/schema.ts";
 import { Tally } from "../audience.ts";
-import { countOf, fill, inTurn } from "../data.ts";
+import { countOf, fill, inTurn, keyAt, under } from "../data.ts";
 import { type Line, encode, skim } from "../line.ts";
 import { type Sample, type Suite, duration, inParallel, rate, times } from "../measure.ts";
 import type { Site } from "../site.ts";
 
 const TTL = 600;
+const BRIEF_TTL = 8;
 const TTL_FIELD = 3;
+const COUNT_FIELD = 4;
 const CONTENDERS = 16;
 const name = Buffer.from("/contest");
 
@@ -60,13 +62,48 @@ export const leases: Suite = {
         const { leader } = await line.call("Campaign", { name, lease, value: name });
         return () => line.call("Resign", { leader });
       }),
+    // It comes last, because it kills a member.
+    "expire-together": expireTogether,
   },
 };
 
-async function grant(site: Site, count: number): Promise<bigint[]> {
+/**
+ * From the last sight of 10,000 leases' keys to the first sight of none. The leader dies just
+ * before they fall due, so that its successor finds them all due at once.
+ */
+async function expireTogether(site: Site): Promise<Sample> {
+  const ids = await grant(site, site.scaled(10_000), BRIEF_TTL);
+  await inParallel(64, ids.length, (client, at) =>
+    site.line(client).call("Put", { key: keyAt("/expiring/", at), lease: ids[at] }),
+  );
+  const { leader, followers } = await site.cluster.roles();
+  site.connect(followers);
+  const tally = new Tally();
+  const stream = site.line().open(
+    methods.LeaseKeepAlive.path,
+    () => tally.add(1),
+    () => {},
+  );
+  const renewals = Buffer.concat(ids.map((ID) => encode("LeaseKeepAlive", { ID }).frame));
+  const nearlyDue = sleep(1000 * BRIEF_TTL - 200);
+  await tally.expect(ids.length, () => stream.end(renewals));
+  await nearlyDue;
+  await leader.kill();
+  const count = encode("Range", { ...under("/expiring/"), countOnly: true, serializable: true });
+  let wholeAtMs: number | undefined;
+  for (let left = ids.length; left > 0; await sleep(5)) {
+    const askedAtMs = performance.now();
+    left = skim(await site.line().send(count))[COUNT_FIELD]!;
+    if (left === ids.length) wholeAtMs = askedAtMs;
+  }
+  assert.ok(wholeAtMs !== undefined, "some leases ended before the leader died");
+  return { unit: "ms", value: performance.now() - wholeAtMs };
+}
+
+async function grant(site: Site, count: number, ttl = TTL): Promise<bigint[]> {
   const ids: bigint[] = [];
   await inParallel(64, count, async (client) => {
-    ids.push((await site.line(client).call("LeaseGrant", { TTL })).ID);
+    ids.push((await site.line(client).call("LeaseGrant", { TTL: ttl })).ID);
   });
   return ids;
 }

@@ -5,7 +5,7 @@ import { Audience } from "../audience.ts";
 import { countOf, fill, inTurn, keyAt, pageThrough, putsOf, read, readRate } from "../data.ts";
 import { revisionOf, under, write } from "../data.ts";
 import { type Message, encode } from "../line.ts";
-import { duration, latenciesDuring, p99, rate, repeatedly } from "../measure.ts";
+import { duration, latenciesDuring, latency, rate, repeatedly } from "../measure.ts";
 import type { Sample, Suite, Workload } from "../measure.ts";
 import type { Site } from "../site.ts";
 
@@ -82,7 +82,7 @@ async function compaction(site: Site): Promise<Job> {
 const PROBE = putsOf("/probe/", 1)[0]!;
 
 async function putLatency(site: Site, job: Job): Promise<Sample> {
-  return p99(await latenciesDuring(job, () => write(site.line(), PROBE)));
+  return latency(site, job, () => write(site.line(), PROBE));
 }
 
 /** From a put on another member to its event on the busy one. */
@@ -90,5 +90,5 @@ async function watchLatency(site: Site, job: Job): Promise<Sample> {
   using audience = new Audience(site);
   await audience.watch([under("/probe/")]);
   const probe = (): Promise<void> => audience.events.expect(1, () => write(site.line(1), PROBE));
-  return p99(await latenciesDuring(job, probe));
+  return await latency(site, job, probe);
 }

@@ -121,13 +121,15 @@ export class Pages {
     bytes.copy(target, position, page.start + offset, page.start + offset + length);
   }
 
-  /** For a pass over all pages, which would push the useful ones out of the cache. */
-  peek(page: Page): Buffer {
-    if (this.#peeked?.page !== page || this.#peeked.content.length !== page.size) {
-      const content = viewOf(page);
-      this.#peeked = { page, content: content ? Buffer.from(content) : this.#read(page) };
-    }
-    return this.#peeked.content;
+  /**
+   * For a pass over all pages, which would push the useful ones out of the cache. The view must be
+   * used up before any page is next copied or changed.
+   */
+  peek(page: Page, offset = 0, length: number = page.size): Buffer {
+    const { slab, start } = page;
+    if (slab !== undefined) return slab.bytes.subarray(start + offset, start + offset + length);
+    if (this.#peeked?.page !== page) this.#peeked = { page, content: this.#read(page) };
+    return this.#peeked.content.subarray(offset, offset + length);
   }
 
   /** Gives the page new content. An empty page is deleted. */
@@ -143,7 +145,8 @@ export class Pages {
 
   /** The pages stay in memory until `written` is called. */
   writeTo(batch: RecordBatch): void {
-    for (const page of this.#unwritten) batch.write(page, keyOf(page), viewOf(page));
+    for (const page of this.#unwritten)
+      batch.write(page, keyOf(page), page.slab && this.peek(page));
     this.#beingWritten = this.#unwritten;
     this.#unwritten = new Set();
     this.unwrittenBytes = 0;
@@ -176,8 +179,4 @@ export class Pages {
     this.totalBytes += size - page.size;
     page.size = size;
   }
-}
-
-function viewOf({ slab, start, size }: Page): Buffer | undefined {
-  return slab?.bytes.subarray(start, start + size);
 }

@@ -11,7 +11,7 @@ import { ELEMENT_BYTES, HASH_BYTES, HEADER_BYTES, MAX_KEY_BYTES } from "./bolt-p
 import { META_PAGES, encodeBucket, encodeMeta, encodeNode } from "./bolt-pages.ts";
 import type { BoltRecord, Element, Node } from "./bolt-pages.ts";
 
-/** A record whose bytes are asked for only when its page is written. */
+/** A record whose bytes are asked for only when its page is written, and never kept. */
 export interface LazyRecord {
   readonly keyBytes: number;
   readonly valueBytes: number;

@@ -7,7 +7,6 @@ import { InvariantError } from "../base/invariant.ts";
 import { randomId } from "../base/random.ts";
 import type { LeaseClock } from "../lease/lease-clock.ts";
 import { formatId, toRoster } from "../membership/roster.ts";
-import type { Append } from "../raft/messages.ts";
 import { Raft } from "../raft/raft.ts";
 import type { Checkpoint, Configuration, LogWrite, MemberId, StoredLog } from "../raft/types.ts";
 import type { Wal } from "../wal/wal.ts";
@@ -29,6 +28,7 @@ import { reconfigure } from "./reconfiguration.ts";
 import { Replacement } from "./replacement.ts";
 import type { State } from "./state.ts";
 import { explainWriteFailure, loadState } from "./storage.ts";
+import { throttled } from "./throttle.ts";
 import { Waits } from "./waits.ts";
 
 /** Deadlines and repeats need no finer clock than this. */
@@ -184,7 +184,7 @@ export class Replica {
         return this.digests.onAnswer(from, message.index, message.digest);
       case "append":
         if (message.term >= this.raft.term) this.#leaseClock.noteContact(message.term, false);
-        return this.raft.step(from, this.#throttled(message));
+        return this.raft.step(from, this.#isSwamped ? throttled(message, this.raft) : message);
       case "campaignNow":
         this.#leaseClock.noteHandOver(message.term);
         return this.raft.step(from, message);
@@ -344,16 +344,6 @@ export class Replica {
 
   get #isSwamped(): boolean {
     return this.applier.unappliedBytes > this.options.sizes.maxUnappliedBytes;
-  }
-
-  /**
-   * To the leader this looks like a lossy link, so it slows down. One that knows of fewer commits
-   * than we do is spared: our repair may be waiting for it to commit them again.
-   */
-  #throttled(append: Append): Append {
-    const known = Math.max(append.commitIndex, append.pledgedIndex);
-    const mustWait = this.#isSwamped && known >= this.raft.commitIndex;
-    return mustWait ? { ...append, entries: [] } : append;
   }
 
   async #write(write: LogWrite): Promise<void> {

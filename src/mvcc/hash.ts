@@ -31,9 +31,9 @@ export class EtcdRecord {
   writeKey(writer: FieldWriter): FieldWriter {
     const { modRevision, sub, isDeletion } = this.#version;
     const { buffer, position } = writer;
-    buffer.writeUIntBE(modRevision, buffer.writeUInt16BE(0, position), 6);
+    writeUint64(buffer, position, modRevision);
     buffer[position + 8] = "_".charCodeAt(0);
-    buffer.writeUIntBE(sub, buffer.writeUInt16BE(0, position + 9), 6);
+    writeUint64(buffer, position + 9, sub);
     if (isDeletion) buffer[position + 17] = "t".charCodeAt(0);
     writer.position += this.keyBytes;
     return writer;
@@ -42,6 +42,15 @@ export class EtcdRecord {
   value(): Buffer {
     if (!this.#version.isDeletion) return this.#store.peekEncoded(this.#version);
     return new FieldWriter(Buffer.allocUnsafe(this.valueBytes)).key(1, this.#version.key).buffer;
+  }
+}
+
+/** Big-endian. Buffer's own methods spend most of their time on checks. */
+function writeUint64(buffer: Buffer, position: number, value: number): void {
+  const high = Math.floor(value / 2 ** 32);
+  for (let byte = 0; byte < 4; byte++) {
+    buffer[position + 3 - byte] = high >>> (8 * byte);
+    buffer[position + 7 - byte] = value >>> (8 * byte);
   }
 }
 

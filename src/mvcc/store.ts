@@ -117,10 +117,10 @@ export class Store {
     return encoded;
   }
 
-  /** Like `encoded`, for a pass over the whole history. It leaves the cache alone. */
+  /** Like `encoded`, for a pass over the whole history. It is a view: use it at once. */
   peekEncoded(version: Version): Buffer {
     const offset = this.rows.offset(this.rows.of(version));
-    return this.#backend.pages.peek(version.page).subarray(offset, offset + version.length);
+    return this.#backend.pages.peek(version.page, offset, version.length);
   }
 
   /** Like `encoded`, straight into `target`. Returns the number of bytes. */

@@ -135,7 +135,7 @@ export class Timeline {
     const writer = new FieldWriter(Buffer.allocUnsafe(size));
     for (const [position, row] of kept.entries()) {
       const [offset, length] = [rows.offset(row), rows.length(row)];
-      const bytes = pages.peek(run.page).subarray(offset, offset + length);
+      const bytes = pages.peek(run.page, offset, length);
       rows.setOffset(
         row,
         writer.count(SUB, rows.sub(row)).bytes(KEY_VALUE, bytes).position - length,

@@ -62,6 +62,8 @@ const messageOverheadBytes = 128;
 
 /** Large responses share this much memory until they are read. One alone always fits. */
 const maxReservedBytes = 1024 * 1024 * 1024;
+/** So a client that takes none of its response for this long loses its connection. */
+export const UNREAD_MS = 60_000;
 /** A smaller response needs no share, so that a flood of large ones shuts no other client out. */
 const leastReservedBytes = 64 * 1024;
 

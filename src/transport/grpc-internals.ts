@@ -12,6 +12,7 @@ import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
 import { sizeOfAll } from "../base/bytes.ts";
 import { etcdError } from "../wire/errors.ts";
+import { UNREAD_MS } from "./calls.ts";
 import { PREFIX_BYTES, framed } from "../wire/frame.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 
@@ -79,6 +80,8 @@ const okTrailers = { "grpc-status": "0" };
 
 /** A longer message is cheaper to write beside its prefix than to copy behind it. */
 const MAX_COPIED_BYTES = 16 * 1024;
+/** Node sends all that it was given before it serves the connection's other calls, or reads it. */
+const PIECE_BYTES = 1024 * 1024;
 
 function ignore(): void {}
 
@@ -194,7 +197,15 @@ export class BareCall extends BaseServerInterceptingCall {
     this.sendMetadata();
     const stream = parts.stream.on("wantTrailers", sendOk);
     if (message.length < MAX_COPIED_BYTES) return void stream.end(parts.serializeMessage(message));
-    this.sendParts([message], ignore);
-    stream.end();
+    const stall = setTimeout(() => stream.session?.destroy(), UNREAD_MS);
+    stream.once("close", () => clearTimeout(stall));
+    const sendFrom = (start: number): void => {
+      stall.refresh();
+      const end = start + PIECE_BYTES;
+      if (end >= message.length) stream.end(message.subarray(start));
+      else stream.write(message.subarray(start, end), (error) => error ?? sendFrom(end));
+    };
+    stream.write(framed(NO_BYTES, message.length));
+    sendFrom(0);
   }
 }

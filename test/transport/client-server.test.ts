@@ -4,9 +4,10 @@ import { networkInterfaces } from "node:os";
 import { promisify } from "node:util";
 import { compressionAlgorithms } from "@grpc/grpc-js";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { streamed, unary } from "../../src/api/service.ts";
 import { OperatorError } from "../../src/base/operator-error.ts";
+import { UNREAD_MS } from "../../src/transport/calls.ts";
 import { Code, etcdError } from "../../src/wire/errors.ts";
 import { framed, rawSession } from "./raw-grpc.ts";
 import { bytes, emptySettings, eventually, grpcClient, http2Preface, KiB, MiB } from "./rig.ts";
@@ -26,6 +27,39 @@ function waiting() {
 }
 
 describe("a unary call", () => {
+  test("with a large answer lets the connection's other calls pass", async () => {
+    const large = Buffer.alloc(64 * MiB, "x");
+    const { url } = await startServer({ handlers: { Put: echo, Range: unary(() => large) } });
+    const { session, call } = await rawSession(url);
+    session.settings({ initialWindowSize: 128 * MiB });
+    session.setLocalWindowSize(128 * MiB);
+    let arrived = 0;
+    const listing = call("Range").end(framed(bytes("")));
+    const listed = once(listing, "end");
+    await once(
+      listing.on("data", (chunk) => (arrived += chunk.length)),
+      "response",
+    );
+    await once(call("Put").end(framed(bytes("small"))), "response");
+    expect(arrived).toBeLessThan(large.length / 2);
+    await listed;
+    expect(arrived).toBe(large.length + 5);
+  });
+
+  test("whose large answer is never read loses its connection", async () => {
+    const Range = unary(() => {
+      vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+      onTestFinished(() => void vi.useRealTimers());
+      return Buffer.alloc(4 * MiB);
+    });
+    const { session, call } = await rawSession((await startServer({ handlers: { Range } })).url);
+    await once(call("Range").end(framed(bytes(""))), "response");
+    const closed = new Promise((resolve) => session.on("goaway", resolve).on("close", resolve));
+    vi.advanceTimersByTime(UNREAD_MS).useRealTimers();
+    await closed;
+    expect(session.closed || session.destroyed).toBe(true);
+  });
+
   test("carries bytes and metadata, beside HTTP on the same port", async () => {
     const Range = unary(async (_, call) =>
       bytes(`${call.metadata("token")} ${call.metadata("x")}`),

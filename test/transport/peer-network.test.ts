@@ -205,6 +205,13 @@ describe("a fetch", () => {
     await eventually(() => expect(finished).toBe(true));
   });
 
+  test("leaves nothing behind, however often it is tried", async () => {
+    const [a, b] = [await startPeer(1n), await startPeer(2n)];
+    const warn = vi.spyOn(process, "emitWarning");
+    for (let i = 0; i < 30; i++) await collect(a.network.fetch(b.peerUrls, bytes("q")));
+    expect(warn).not.toHaveBeenCalled();
+  });
+
   test("tries each URL, and passes on a refusal", async () => {
     const serve = () => {
       throw new PeerError("no snapshot");

@@ -6,6 +6,7 @@ import { perform } from "../../base/work.ts";
 import { Code, EtcdError } from "../../wire/errors.ts";
 import { methods } from "../../wire/schema.ts";
 import type { MethodName } from "../../wire/schema.ts";
+import { UNREAD_MS } from "../calls.ts";
 import type { Caller, Calls, Endpoint, Status, Wire, WireListener } from "../calls.ts";
 import { crash } from "../crash.ts";
 import { descriptorsOf } from "./descriptors.ts";
@@ -166,8 +167,10 @@ class JsonCall implements Wire {
       const parts = await this.#toJson(message, ["", ""]);
       const length = parts.reduce((sum, part) => sum + part.length, 0);
       this.#response.setHeader("Content-Length", length);
+      const { socket } = this.#request;
+      socket.setTimeout(UNREAD_MS);
       for (const part of parts) this.#response.write(part);
-      this.#response.end();
+      this.#response.end(() => socket.setTimeout(0));
     });
   }
 

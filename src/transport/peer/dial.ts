@@ -1,5 +1,5 @@
 // Opens a connection to a peer. It tries only once.
-import { once } from "node:events";
+import { addAbortListener, once } from "node:events";
 import { connect } from "node:net";
 import type { Socket } from "node:net";
 import { hostOf, portOf } from "../../base/urls.ts";
@@ -30,7 +30,10 @@ export async function dial(
     throw new PeerError("peer certificates are required, but the URL is not https");
   }
   if (!isSecure && url?.protocol !== "http:") throw new PeerError("the URL is not http or https");
-  const plain = connect({ host: hostOf(url), port: portOf(url), noDelay: true, signal });
+  const plain = connect({ host: hostOf(url), port: portOf(url), noDelay: true });
+  // Given the signal itself, Node 20 would leave a listener on it for good.
+  const listening = addAbortListener(signal, () => plain.destroy(new Error("it was called off")));
+  plain.once("close", () => listening[Symbol.dispose]());
   // TLS may still be loading when the socket fails, so the failure is awaited beside it.
   const failed = new Promise<never>((_, reject) => plain.on("error", reject));
   const opened = once(plain, "connect").then(() =>
