@@ -109,7 +109,7 @@ class LevelDatabase implements Database {
     }
   }
 
-  /** One at a time: each holds one of Node's four I/O threads, which the Raft log needs too. */
+  /** One at a time: each holds one of Node's few I/O threads, which the Raft log needs too. */
   reclaim(): Promise<void> {
     if (this.#isReclaimWaiting) return this.#lastReclaim;
     this.#isReclaimWaiting = true;

@@ -11,6 +11,7 @@ import { sizeOfAll } from "../base/bytes.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { crash } from "./crash.ts";
 import type { MethodTraffic } from "./metrics/traffic.ts";
+import { LARGE_BYTES, ResponseRoom } from "./response-room.ts";
 
 /** One call's messages. This is the shape of a grpc-js call; the JSON gateway imitates it. */
 export interface Wire {
@@ -60,13 +61,6 @@ const maxUnsentBytes = 512 * 1024;
 /** What a waiting message costs beyond its bytes, so that tiny ones are bounded too. */
 const messageOverheadBytes = 128;
 
-/** Large responses share this much memory until they are read. One alone always fits. */
-const maxReservedBytes = 1024 * 1024 * 1024;
-/** So a client that takes none of its response for this long loses its connection. */
-export const UNREAD_MS = 60_000;
-/** A smaller response needs no share, so that a flood of large ones shuts no other client out. */
-const leastReservedBytes = 64 * 1024;
-
 const ok: Status = { code: Code.OK, details: "" };
 const statusOf = ({ code, message }: EtcdError): Status => ({ code, details: message });
 const ignore = (): void => {};
@@ -80,10 +74,10 @@ const longestTimerMs = 2 ** 31 - 1;
 
 /** The calls that are in progress on one server. */
 export class Calls {
+  readonly room = new ResponseRoom();
   // Not a Set: its discarded tables would keep finished calls alive into the old generation.
   readonly #open: OpenCall[] = [];
   #onIdle = ignore;
-  #reservedBytes = 0;
   #refusal: EtcdError | undefined;
 
   serve(endpoint: Endpoint, wire: Wire, caller: Caller): void {
@@ -104,16 +98,6 @@ export class Calls {
     const last = this.#open.pop();
     if (last !== undefined && last !== call) this.#open[(last.slot = call.slot)] = last;
     if (this.#open.length === 0) this.#onIdle();
-  }
-
-  reserve(bytes: number): boolean {
-    const fits = this.#reservedBytes === 0 || this.#reservedBytes + bytes <= maxReservedBytes;
-    if (fits) this.#reservedBytes += bytes;
-    return fits;
-  }
-
-  release(bytes: number): void {
-    this.#reservedBytes -= bytes;
   }
 
   /** Fails streams now, and the unary calls that have not finished in `graceMs`. */
@@ -149,7 +133,7 @@ class CallView implements Call {
   }
 
   reserve(bytes: number): boolean {
-    return bytes < leastReservedBytes || this.#call.reserve(bytes);
+    return bytes < LARGE_BYTES || this.#call.reserve(bytes);
   }
 }
 
@@ -188,13 +172,13 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   /** A read that starts over asks again. A call that is over has nobody to answer. */
   reserve(bytes: number): boolean {
     this.#release();
-    if (this.state !== "open" || !this.#calls.reserve(bytes)) return false;
+    if (this.state !== "open" || !this.#calls.room.take(bytes)) return false;
     this.#reservedBytes = bytes;
     return true;
   }
 
   #release(): void {
-    this.#calls.release(this.#reservedBytes);
+    this.#calls.room.giveBack(this.#reservedBytes);
     this.#reservedBytes = 0;
   }
 

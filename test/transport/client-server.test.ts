@@ -7,7 +7,7 @@ import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { streamed, unary } from "../../src/api/service.ts";
 import { OperatorError } from "../../src/base/operator-error.ts";
-import { UNREAD_MS } from "../../src/transport/calls.ts";
+import { UNREAD_MS } from "../../src/transport/response-room.ts";
 import { Code, etcdError } from "../../src/wire/errors.ts";
 import { framed, rawSession } from "./raw-grpc.ts";
 import { bytes, emptySettings, eventually, grpcClient, http2Preface, KiB, MiB } from "./rig.ts";
