@@ -5,6 +5,12 @@ import type { Methods } from "../wire/messages.ts";
 import { methods } from "../wire/schema.ts";
 import type { Draft, MethodName } from "../wire/schema.ts";
 
+/**
+ * A client that reads nothing for this long is cut off, where the wait costs others: a large
+ * response holds memory, and a backup keeps compactions from freeing space.
+ */
+export const UNREAD_MS = 60_000;
+
 export interface Call {
   /** The first value of a metadata entry, by its lower-case name. */
   metadata(name: string): string | undefined;

@@ -4,11 +4,8 @@ import { Code, EtcdError } from "../wire/errors.ts";
 import { codecs } from "../wire/schema.ts";
 import { CLUSTER_VERSION } from "./context.ts";
 import type { ApiContext } from "./context.ts";
-import { streamed } from "./service.ts";
+import { UNREAD_MS, streamed } from "./service.ts";
 import type { StreamHandler } from "./service.ts";
-
-/** A backup keeps compactions from freeing space, so its reader may not stall for longer. */
-export const STALL_MS = 60_000;
 
 export function snapshotHandler({ member, clock }: ApiContext): StreamHandler {
   const handler = streamed(async function* () {
@@ -21,7 +18,7 @@ export function snapshotHandler({ member, clock }: ApiContext): StreamHandler {
   return impatient(handler, clock);
 }
 
-/** Ends a call whose responses have been backed up for `STALL_MS`. */
+/** Ends a call whose responses have been backed up for `UNREAD_MS`. */
 export function impatient({ open }: StreamHandler, clock: Clock): StreamHandler {
   return {
     kind: "stream",
@@ -31,7 +28,7 @@ export function impatient({ open }: StreamHandler, clock: Clock): StreamHandler 
         responses.end(new EtcdError(Code.DeadlineExceeded, "the client stopped reading"));
       const send = (message: Buffer): boolean => {
         const hasRoom = responses.send(message);
-        if (!hasRoom) cancelTimer = clock.after(STALL_MS, giveUp);
+        if (!hasRoom) cancelTimer = clock.after(UNREAD_MS, giveUp);
         return hasRoom;
       };
       const conversation = open({ send, end: (error) => responses.end(error) }, call);

@@ -1,7 +1,8 @@
 // A data folder appears whole or not at all, and never in place of another.
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
+import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
+import { makeDirectory } from "../base/directories.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { diskFolder } from "../wal/folder.ts";
 
@@ -29,7 +30,7 @@ export async function buildFolder(
   const exists = existsSync(target);
   const parent = exists ? target : dirname(target);
   try {
-    await mkdir(parent, { recursive: true });
+    await makeDirectory(parent);
     const aside = await mkdtemp(join(parent, `${basename(target)}.restoring-`));
     try {
       await build(aside);

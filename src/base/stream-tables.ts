@@ -1,4 +1,5 @@
-// The one use of Node's private parts. Where a release lacks them, only the speed is lost.
+// Renews the private tables of an HTTP/2 session. Where a release of Node lacks them, only the
+// speed is lost. The same goes for requester.ts, the other file that leans on Node's insides.
 //
 // A session keeps its streams in a Map. When V8 rebuilds a Map's table, the old table keeps its
 // entries and points to the new one. Once one table has reached the old generation, it holds all

@@ -3,7 +3,7 @@ import { OperatorError } from "../base/operator-error.ts";
 import type { CompactionPolicy } from "../member/compactor.ts";
 import { DEFAULT_SIZES } from "../member/environment.ts";
 import type { Sizes } from "../member/environment.ts";
-import type { Keepalive } from "../transport/grpc-server.ts";
+import type { Keepalive } from "../transport/sockets.ts";
 import type { TlsOptions } from "../transport/tls/options.ts";
 import type { WebAccess } from "../transport/web-pages.ts";
 import { quote, resolve } from "./flags.ts";

@@ -10,7 +10,6 @@ import { Calls } from "./calls.ts";
 import type { Endpoint } from "./calls.ts";
 import { Uploads } from "./gateway/uploads.ts";
 import { GrpcServer } from "./grpc-server.ts";
-import type { Keepalive } from "./grpc-server.ts";
 import { healthHandlers, healthService } from "./health.ts";
 import { createHttpServer } from "./http-server.ts";
 import type { Gateway } from "./http-server.ts";
@@ -19,6 +18,7 @@ import type { ListenOptions } from "./listeners.ts";
 import type { Traffic } from "./metrics/traffic.ts";
 import { mendAuthority } from "./old-go-clients.ts";
 import { commonNameOf, isTls, peek } from "./sockets.ts";
+import type { Keepalive } from "./sockets.ts";
 import type { WebAccess } from "./web-pages.ts";
 
 export interface ClientServerOptions extends ListenOptions {

@@ -10,9 +10,9 @@ import type {
 import type { ChannelOptions, Server } from "@grpc/grpc-js";
 import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
+import { UNREAD_MS } from "../api/service.ts";
 import { sizeOfAll } from "../base/bytes.ts";
 import { etcdError } from "../wire/errors.ts";
-import { UNREAD_MS } from "./response-room.ts";
 import { PREFIX_BYTES, framed } from "../wire/frame.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 

@@ -10,6 +10,7 @@ import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-intern
 import type { Room } from "./grpc-internals.ts";
 import { defaultHandshakeTimeoutMs } from "./listeners.ts";
 import { commonNameOf } from "./sockets.ts";
+import type { Keepalive } from "./sockets.ts";
 
 export interface GrpcServerOptions {
   readonly maxMessageBytes: number;
@@ -18,16 +19,10 @@ export interface GrpcServerOptions {
   /** How much a client may send on one stream before it is read. */
   readonly windowBytes: number;
   /** For all requests that have arrived in part. Past it, those that grow are refused. */
-  readonly maxArrivingBytes?: number | undefined;
+  readonly maxArrivingBytes: number;
   readonly handshakeTimeoutMs?: number | undefined;
   readonly certificatesNameUsers?: boolean | undefined;
   readonly keepalive?: Keepalive | undefined;
-}
-
-/** A connection is pinged every `intervalMs`, and closed if the answer takes `timeoutMs`. */
-export interface Keepalive {
-  readonly intervalMs: number;
-  readonly timeoutMs: number;
 }
 
 function keepaliveOptions(keepalive: Keepalive | undefined): ChannelOptions {
@@ -82,7 +77,7 @@ export class GrpcServer {
   readonly #room: Room;
 
   constructor(options: GrpcServerOptions) {
-    this.#room = { freeBytes: options.maxArrivingBytes ?? Infinity };
+    this.#room = { freeBytes: options.maxArrivingBytes };
     this.#callOptions = { "grpc.max_receive_message_length": options.maxMessageBytes };
     const server = new Server({
       "grpc.enable_channelz": 0,

@@ -9,7 +9,6 @@ import type { PeerAddress, PeerHost, PeerNetwork } from "../member/peer-network.
 import type { MemberId } from "../raft/types.ts";
 import type { RunningServer } from "./client-server.ts";
 import { crash } from "./crash.ts";
-import type { Keepalive } from "./grpc-server.ts";
 import { listen } from "./listeners.ts";
 import type { Listeners, ListenOptions } from "./listeners.ts";
 import { Traffic } from "./metrics/traffic.ts";
@@ -19,6 +18,7 @@ import type { DiallerOptions } from "./peer/dialler.ts";
 import { fetchFrom, sendAnswer } from "./peer/fetch.ts";
 import type { FetchOptions } from "./peer/fetch.ts";
 import { ALPN_NAME, Kind } from "./peer/packets.ts";
+import type { Keepalive } from "./sockets.ts";
 import type { TlsFiles } from "./tls/files.ts";
 import { filesOf, restrictsCallers } from "./tls/options.ts";
 

@@ -4,8 +4,6 @@ import { KiB, MiB } from "../base/bytes.ts";
 const ROOM_BYTES = 1024 * MiB;
 /** A smaller response needs no share, so that a flood of large ones shuts no other client out. */
 export const LARGE_BYTES: number = 64 * KiB;
-/** A client that takes none of its response for this long loses its connection, and its share. */
-export const UNREAD_MS = 60_000;
 
 export class ResponseRoom {
   #takenBytes = 0;

@@ -1,6 +1,12 @@
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 
+/** A connection is pinged every `intervalMs`, and closed if the answer takes `timeoutMs`. */
+export interface Keepalive {
+  readonly intervalMs: number;
+  readonly timeoutMs: number;
+}
+
 /** Shows the first three bytes and leaves them to be read again. A silent socket is closed. */
 export function peek(socket: Socket, timeoutMs: number, onStart: (start: string) => void): void {
   const timer = setTimeout(() => socket.destroy(), timeoutMs);

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { streamed } from "../../src/api/service.ts";
-import { STALL_MS, impatient } from "../../src/api/snapshot.ts";
+import { UNREAD_MS, streamed } from "../../src/api/service.ts";
+import { impatient } from "../../src/api/snapshot.ts";
 import { saveBackup } from "../../src/backup/save.ts";
 import { snapshotStatus } from "../../src/backup/status.ts";
 import { DAMAGED, fill, scenario, timesOf } from "../simulation/scenario.ts";
@@ -135,11 +135,11 @@ test("a client that stops reading is dropped, and one that is only slow is not",
   conversation.onRequest(bytes(""));
   for (const count of [1, 2]) {
     await expect.poll(() => events).toHaveLength(count);
-    clock.advance(STALL_MS - 1);
+    clock.advance(UNREAD_MS - 1);
     conversation.onDrain();
   }
   await expect.poll(() => events).toEqual(["sent", "sent", "sent"]);
-  clock.advance(STALL_MS);
+  clock.advance(UNREAD_MS);
   await expect.poll(() => events.slice(3)).toEqual(["the client stopped reading", "released"]);
 });
 

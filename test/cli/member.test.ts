@@ -94,6 +94,9 @@ describe("a first mistake gets one line", () => {
     return expectRefusal([`--data-dir=${folder}`], /make it writable/, [...asUser, ...QUORATE]);
   });
 
+  test("a data folder where none can be made", () =>
+    expectRefusal(["--data-dir=/proc/quorate/data"], /cannot write .* set another --data-dir/));
+
   test("a data folder from a newer release", async () => {
     const [member] = (await startCluster({ size: 1 })).members;
     await member.stop();

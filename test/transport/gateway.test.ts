@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import type { IncomingMessage } from "node:http";
-import { connect } from "node:net";
+import { Socket, connect } from "node:net";
 import { json } from "node:stream/consumers";
 import { fromBinary, ScalarType, toJson as libraryJson } from "@bufbuild/protobuf";
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import fc from "fast-check";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { decoded, unary } from "../../src/api/service.ts";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { UNREAD_MS, decoded, unary } from "../../src/api/service.ts";
 import { systemClock } from "../../src/base/clock.ts";
 import { perform } from "../../src/base/work.ts";
 import { descriptorsOf } from "../../src/transport/gateway/descriptors.ts";
@@ -116,6 +116,24 @@ describe("a unary call", () => {
     await eventually(() => expect(seen).toEqual(["started"]));
     request.destroy();
     await eventually(() => expect(seen).toEqual(["started", "cancelled"]));
+  });
+
+  test("whose large answer is never read loses its connection", async () => {
+    // Fake timers do not reach a socket's own, so that one is shortened.
+    const setTimeout = Reflect.get(Socket.prototype, "setTimeout");
+    const timed = new Promise<Socket>((resolve) => {
+      const spy = vi.spyOn(Socket.prototype, "setTimeout").mockImplementation(function (ms, then) {
+        if (ms === UNREAD_MS) resolve(this);
+        return setTimeout.call(this, ms === UNREAD_MS ? 10 : ms, then);
+      });
+      onTestFinished(() => spy.mockRestore());
+    });
+    const Range = decoded("Range", () => ({ kvs: [{ value: Buffer.alloc(32 * MiB) }] }));
+    const { url } = await startServer({ handlers: { Range } });
+    const [reply] = await once(openPost(url, "/v3/kv/range").end("{}"), "response");
+    const served = await timed;
+    await eventually(() => expect(served.destroyed).toBe(true));
+    await expect(reply.toArray()).rejects.toThrow("aborted");
   });
 
   test("is not found when the gateway is off", async () => {

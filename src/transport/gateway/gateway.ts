@@ -1,6 +1,7 @@
 // The JSON gateway: it makes an HTTP request look like a gRPC call to the same handlers.
 import { STATUS_CODES } from "node:http";
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { UNREAD_MS } from "../../api/service.ts";
 import { systemClock } from "../../base/clock.ts";
 import { perform } from "../../base/work.ts";
 import { Code, EtcdError } from "../../wire/errors.ts";
@@ -8,7 +9,7 @@ import { methods } from "../../wire/schema.ts";
 import type { MethodName } from "../../wire/schema.ts";
 import type { Caller, Calls, Endpoint, Status, Wire, WireListener } from "../calls.ts";
 import { crash } from "../crash.ts";
-import { LARGE_BYTES, UNREAD_MS } from "../response-room.ts";
+import { LARGE_BYTES } from "../response-room.ts";
 import { descriptorsOf } from "./descriptors.ts";
 import type { Descriptors } from "./descriptors.ts";
 import { gatewayPaths } from "./paths.ts";

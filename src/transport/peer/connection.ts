@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import type { Histogram } from "../../base/histogram.ts";
 import { PeerError } from "../../member/peer-network.ts";
 import { NO_BYTES } from "../../wire/protobuf.ts";
-import type { Keepalive } from "../grpc-server.ts";
+import type { Keepalive } from "../sockets.ts";
 import { Kind, PacketReader, encodePacket } from "./packets.ts";
 
 export interface ConnectionOptions {
