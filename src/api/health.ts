@@ -10,11 +10,13 @@ import type { HttpReply, HttpRoute, HttpRoutes } from "./http.ts";
 type Check = () => Promise<string | undefined> | string | undefined;
 
 export function healthRoutes(member: Member): HttpRoutes {
-  const live = { serializable_read: () => tryRead(member, "serializable") };
+  const readLocally: Check = () => tryRead(member, "serializable");
+  // Killing a member in the middle of a snapshot or a repair would only start that over.
+  const live = { serializable_read: () => member.replica.applier.state && readLocally() };
   const ready = {
     data_corruption: () =>
       raised(member).includes("CORRUPT") ? "alarm activated: CORRUPT" : undefined,
-    ...live,
+    serializable_read: readLocally,
     linearizable_read: () => noLeader(member) ?? tryRead(member, "linearizable"),
     non_learner: () => (member.isLearner ? "not supported for learner" : undefined),
   };
@@ -26,11 +28,7 @@ export function healthRoutes(member: Member): HttpRoutes {
   return new Map([
     ["/version", () => json(200, version)],
     ["/health", (query) => health(member, query)],
-    // Killing a member in the middle of a snapshot or a repair would only start that over.
-    ...probes("/livez", {
-      serializable_read: () =>
-        member.replica.applier.state ? live.serializable_read() : undefined,
-    }),
+    ...probes("/livez", live),
     ...probes("/readyz", ready),
   ]);
 }

@@ -13,7 +13,7 @@ import {
   decodeTxn,
   someOperation,
 } from "../wire/operations.ts";
-import type { Operation } from "../wire/operations.ts";
+import type { Operation, Range } from "../wire/operations.ts";
 import { codecs } from "../wire/schema.ts";
 import { checkOperation } from "./checks.ts";
 import type { ApiContext } from "./context.ts";
@@ -48,7 +48,7 @@ export function kvHandlers(context: ApiContext): Handlers {
       return someOperation(operation, isPut) ? withinQuota(member, request.length, write) : write();
     });
 
-  const checkedRange = (request: Buffer): ReturnType<typeof decodeRange> => {
+  const checkedRange = (request: Buffer): Range => {
     const range = decodeRange(request);
     checkOperation(range, maxTxnOps);
     return range;

@@ -49,7 +49,7 @@ export function leaseHandlers(context: ApiContext): Handlers {
 }
 
 /** An ID of 0 picks one. Resolves with the encoded response. */
-export function grantLease(
+function grantLease(
   { member, random }: ApiContext,
   id: bigint,
   ttlSeconds: bigint,

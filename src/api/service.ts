@@ -22,13 +22,13 @@ export interface Call {
   reserve?(bytes: number): boolean;
   /** Set by a service that must learn what became of a write, however long that takes. */
   readonly writeTimeoutMs?: number;
-  /** Set by the gate (auth/gate.ts), never by a transport. Without it, the caller is nobody. */
+  /** Set by the gate (api/auth/gate.ts), never by a transport. Without it, the caller is nobody. */
   readonly caller?: Caller;
   /** Set by the gate while it passes on a watch request that must be turned down. */
   readonly refusal?: EtcdError | undefined;
 }
 
-/** Messages to one client. Both methods do nothing once the stream has closed. */
+/** Messages to one client. The methods do nothing once the stream has closed. */
 export interface Responses {
   /** Always takes the message. After `false`, send no more than you must until `onDrain`. */
   send(message: Buffer): boolean;

@@ -1,6 +1,7 @@
 import { objection } from "../auth/permission.ts";
 import type { Guarded } from "../auth/permission.ts";
 import type { Clock } from "../base/clock.ts";
+import type { Random } from "../base/random.ts";
 import { WatchStream } from "../watch/stream.ts";
 import type { WatchableStore } from "../watch/watchable-store.ts";
 import { etcdError } from "../wire/errors.ts";
@@ -24,7 +25,7 @@ export interface WatchDependencies {
   readonly clock: Clock;
   readonly maxRequestBytes: number;
   readonly progressIntervalMs: number;
-  readonly random: () => number;
+  readonly random: Random;
 }
 
 export function watchHandler({ watchable, access, ...options }: WatchDependencies): StreamHandler {

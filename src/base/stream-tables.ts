@@ -13,11 +13,11 @@ interface SessionState {
   pendingStreams: Set<unknown>;
 }
 
-const minStreamsBetweenRenewals = 128;
+const MIN_STREAMS_BETWEEN_RENEWALS = 128;
 
 export class StreamTables {
   readonly #state: SessionState | undefined;
-  #untilRenewal = minStreamsBetweenRenewals;
+  #untilRenewal = MIN_STREAMS_BETWEEN_RENEWALS;
 
   constructor(session: Http2Session) {
     this.#state = Object.getOwnPropertySymbols(session)
@@ -34,7 +34,7 @@ export class StreamTables {
     if (--this.#untilRenewal > 0 || state === undefined) return;
     state.streams = new Map(state.streams);
     state.pendingStreams = new Set(state.pendingStreams);
-    this.#untilRenewal = Math.max(minStreamsBetweenRenewals, state.streams.size);
+    this.#untilRenewal = Math.max(MIN_STREAMS_BETWEEN_RENEWALS, state.streams.size);
   }
 }
 

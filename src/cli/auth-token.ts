@@ -3,6 +3,7 @@ import { createPrivateKey, createPublicKey, createSecretKey } from "node:crypto"
 import type { KeyObject } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { Jwt, JwtSettings } from "../auth/jwt.ts";
+import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { quote } from "./flags.ts";
 import { duration, listOf, named, oneOf, text } from "./formats.ts";
@@ -14,7 +15,6 @@ const signMethods = oneOf(
 );
 
 const complaint = (problem: string): OperatorError => new OperatorError(`--auth-token: ${problem}`);
-const messageOf = (error: unknown): string => (error instanceof Error ? error.message : "");
 
 /** Gives nothing for simple tokens. */
 export async function readAuthToken(value: string): Promise<Jwt | undefined> {

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { parseDocument } from "yaml";
+import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { lookUp, quote } from "./flags.ts";
 import type { FlagTable, Settings } from "./flags.ts";
@@ -50,7 +51,7 @@ function parseYaml(file: string): unknown {
     if (document.errors[0] !== undefined) throw document.errors[0];
     return document.toJS();
   } catch (error) {
-    const [cause = ""] = (error as Error).message.split(/:?\n/);
+    const [cause = ""] = messageOf(error).split(/:?\n/);
     throw new OperatorError(`cannot read the configuration file ${file}: ${cause}`);
   }
 }

@@ -6,28 +6,22 @@ import type { Sizes } from "../member/environment.ts";
 import type { Keepalive } from "../transport/sockets.ts";
 import type { TlsOptions } from "../transport/tls/options.ts";
 import type { WebAccess } from "../transport/web-pages.ts";
+import { keepaliveOf, progressIntervalOf } from "./client-timers.ts";
 import { quote, resolve } from "./flags.ts";
 import type { Settings } from "./flags.ts";
 import { duration, integer } from "./formats.ts";
+import { firstGiven, placeOf } from "./place.ts";
+import type { Place } from "./place.ts";
 import { serverFlags } from "./server-flags.ts";
 import type { ServerValues } from "./server-flags.ts";
 import { clientTls, peerTls } from "./tls-config.ts";
 
-interface InitialMember {
-  readonly name: string;
-  readonly peerUrls: string[];
-}
-
-export interface ServerConfig {
-  readonly name: string;
-  readonly dataDir: string;
+export interface ServerConfig extends Place {
   /** Beware that `URL.port` is empty for its scheme's default port. */
   readonly listenClientUrls: URL[];
   readonly advertiseClientUrls: string[];
   readonly listenPeerUrls: URL[];
-  readonly advertisePeerUrls: string[];
   readonly listenMetricsUrls: URL[];
-  readonly initialCluster: InitialMember[];
   readonly initialClusterToken: string;
   readonly initialClusterState: "new" | "existing";
   readonly forceNewCluster: boolean;
@@ -53,9 +47,6 @@ export interface ServerConfig {
   readonly logLevel: "debug" | "info" | "warn" | "error" | "fatal";
   readonly logOutputs: string[];
 }
-
-const LEAST_PROGRESS_INTERVAL_MS = 100;
-const DEFAULT_PROGRESS_INTERVAL_MS = 600_000;
 
 export function serverConfig(settings: Settings): ServerConfig {
   const values = resolve(serverFlags, settings);
@@ -84,12 +75,9 @@ export function serverConfig(settings: Settings): ServerConfig {
     electionMs: values["election-timeout"],
     maxRequestBytes: values["max-request-bytes"],
     maxTxnOps: values["max-txn-ops"],
-    watchProgressIntervalMs: Math.max(
-      LEAST_PROGRESS_INTERVAL_MS,
-      values["watch-progress-notify-interval"] || DEFAULT_PROGRESS_INTERVAL_MS,
-    ),
+    watchProgressIntervalMs: progressIntervalOf(values),
     maxConcurrentStreams: values["max-concurrent-streams"],
-    clientKeepalive: clientKeepalive(values),
+    clientKeepalive: keepaliveOf(values),
     gateway: values["enable-grpc-gateway"],
     webAccess: { origins: values.cors, hosts: values["host-whitelist"] },
     clientTls: clientTls(values),
@@ -101,62 +89,6 @@ export function serverConfig(settings: Settings): ServerConfig {
     logLevel: values["log-level"] === "panic" ? "fatal" : values["log-level"],
     logOutputs: values["log-outputs"],
   };
-}
-
-type Place = Pick<ServerConfig, "name" | "dataDir" | "advertisePeerUrls" | "initialCluster">;
-type PlaceFlag = "name" | "data-dir" | "initial-advertise-peer-urls" | "initial-cluster";
-
-/** Who a member is and where it lives. A restore must fill in the blanks just as a start does. */
-export function placeOf(values: Pick<ServerValues, PlaceFlag>, defaultPeerUrls: string[]): Place {
-  const name = values.name || "default";
-  const listed = groupByName(values["initial-cluster"]);
-  const advertisePeerUrls = firstGiven(
-    values["initial-advertise-peer-urls"],
-    listed.find((member) => member.name === name)?.peerUrls ?? [],
-    defaultPeerUrls,
-  );
-  return {
-    name,
-    dataDir: values["data-dir"] || `${name}.etcd`,
-    advertisePeerUrls,
-    initialCluster: listed.length > 0 ? listed : [{ name, peerUrls: advertisePeerUrls }],
-  };
-}
-
-/** Checks the `--initial-*` flags, which count only while the data folder is new. */
-export function checkBootstrap(config: Place & Pick<ServerConfig, "initialClusterState">): void {
-  const { name, advertisePeerUrls, initialCluster, initialClusterState } = config;
-  const self = initialCluster.find((member) => member.name === name);
-  if (self === undefined) {
-    const names = initialCluster.map((member) => quote(member.name)).join(", ");
-    throw new OperatorError(
-      `--initial-cluster has no member named ${quote(name)}; add it, or set --name to one of ${names}`,
-    );
-  }
-  if (canonical(self.peerUrls) !== canonical(advertisePeerUrls)) {
-    throw new OperatorError(
-      `--initial-cluster gives ${quote(name)} the URLs ${self.peerUrls.join()}, but ` +
-        `--initial-advertise-peer-urls is ${advertisePeerUrls.join()}; make them the same`,
-    );
-  }
-  const urls = initialCluster.flatMap((member) => member.peerUrls);
-  const repeated = urls.find((url, position) => urls.indexOf(url) !== position);
-  if (repeated !== undefined) {
-    throw new OperatorError(`--initial-cluster lists ${repeated} twice; give each member its own`);
-  }
-  if (initialClusterState === "existing" && initialCluster.length === 1) {
-    throw new OperatorError(
-      "--initial-cluster-state is existing, but --initial-cluster names no other member; list them all",
-    );
-  }
-}
-
-/** A name may repeat in `--initial-cluster`, once for each URL of its member. */
-function groupByName(pairs: readonly [name: string, url: string][]): InitialMember[] {
-  return [...new Set(pairs.map(([name]) => name))].map((name) => ({
-    name,
-    peerUrls: pairs.flatMap(([owner, url]) => (owner === name ? [url] : [])).sort(),
-  }));
 }
 
 const HOUR_MS = 3_600_000;
@@ -181,11 +113,6 @@ function checkTiming(values: ServerValues): void {
   }
 }
 
-function clientKeepalive(values: ServerValues): Keepalive | undefined {
-  const { "grpc-keepalive-interval": intervalMs, "grpc-keepalive-timeout": timeoutMs } = values;
-  return intervalMs > 0 && timeoutMs > 0 ? { intervalMs, timeoutMs } : undefined;
-}
-
 function listenUrls(
   values: ServerValues,
   name: "listen-client-urls" | "listen-peer-urls" | "listen-metrics-urls",
@@ -197,16 +124,7 @@ function listenUrls(
   return urls;
 }
 
-function firstGiven(...choices: string[][]): string[] {
-  return (choices.find((urls) => urls.length > 0) ?? []).toSorted();
-}
-
 /** Nobody can connect to "every address", so the machine's name stands in for it. */
 function reachable(listenUrl: string): string {
   return listenUrl.replace(/(?<=\/\/)(0\.0\.0\.0|\[::\])(?=:)/, hostname());
-}
-
-function canonical(urls: readonly string[]): string {
-  const spelled = urls.map((url) => url.toLowerCase().replace("//localhost:", "//127.0.0.1:"));
-  return spelled.sort().join();
 }

@@ -3,6 +3,7 @@ import { access } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { makeDirectory } from "../base/directories.ts";
+import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 
 /** Makes the folder if needed, and keeps other processes out of it until `release`. */
@@ -32,9 +33,8 @@ export async function claimDataFolder(path: string): Promise<{ release(): Promis
 }
 
 function unusable(path: string, error: unknown): OperatorError {
-  const reason = error instanceof Error ? error.message : String(error);
   return new OperatorError(
-    `cannot write to the data folder ${path} (${reason}); make it writable, or set another --data-dir`,
+    `cannot write to the data folder ${path} (${messageOf(error)}); make it writable, or set another --data-dir`,
   );
 }
 

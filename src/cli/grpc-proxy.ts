@@ -4,12 +4,12 @@ import { readFileSync } from "node:fs";
 import type { ConnectionOptions } from "node:tls";
 import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
-import { parseEndpoints } from "../client/endpoints.ts";
 import { startProxy } from "../proxy/proxy.ts";
 import type { ProxyOptions } from "../proxy/proxy.ts";
+import { keepaliveOf, progressIntervalOf } from "./client-timers.ts";
 import { defineCommand } from "./command.ts";
 import type { Command } from "./command.ts";
-import { diallingTls } from "./dialling-tls.ts";
+import { diallingTls, endpointsOf } from "./dialling.ts";
 import { tuneEngine } from "./engine.ts";
 import { all, flag, ignored, refused } from "./flags.ts";
 import type { Values } from "./flags.ts";
@@ -102,12 +102,8 @@ export const command: Command = defineCommand({
 });
 
 function proxyOptions(values: ProxyValues, logger: Logger): ProxyOptions {
-  const cluster = { endpoints: values.endpoints, tls: clusterTls(values, logger) };
-  try {
-    parseEndpoints(cluster.endpoints, cluster.tls !== undefined);
-  } catch (error) {
-    throw new OperatorError(`--endpoints: ${(error as Error).message}`);
-  }
+  const towardsCluster = clusterTls(values, logger);
+  const endpoints = endpointsOf(values.endpoints, towardsCluster !== undefined);
   const files = {
     certFile: values["cert-file"] || undefined,
     keyFile: values["key-file"] || undefined,
@@ -115,10 +111,8 @@ function proxyOptions(values: ProxyValues, logger: Logger): ProxyOptions {
     crlFile: values["client-crl-file"] || undefined,
   };
   const scheme = Object.values(files).some((file) => file !== undefined) ? "https" : "http";
-  const intervalMs = values["grpc-keepalive-interval"];
-  const timeoutMs = values["grpc-keepalive-timeout"];
   return {
-    cluster,
+    cluster: { endpoints, tls: towardsCluster },
     listen: {
       urls: [new URL(`${scheme}://${values["listen-addr"]}`)],
       tls: {
@@ -128,13 +122,13 @@ function proxyOptions(values: ProxyValues, logger: Logger): ProxyOptions {
         maxVersion: values["tls-max-version"] || undefined,
       },
       maxConcurrentStreams: values["max-concurrent-streams"],
-      keepalive: intervalMs > 0 && timeoutMs > 0 ? { intervalMs, timeoutMs } : undefined,
+      keepalive: keepaliveOf(values),
       logger,
     },
     metricsUrls: values["metrics-addr"].map((each) => new URL(each)),
     maxRequestBytes: values["max-send-bytes"],
     watchBufferBytes: values["watch-buffer-bytes"],
-    progressIntervalMs: Math.min(Math.max(100, values["watch-progress-notify-interval"]), 2 ** 30),
+    progressIntervalMs: progressIntervalOf(values),
   };
 }
 

@@ -1,6 +1,7 @@
 import { destination, multistream, pino, stdTimeFunctions } from "pino";
 import type { DestinationStream, Level } from "pino";
 import type { Logger } from "../base/logger.ts";
+import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 
 const DESCRIPTORS = new Map([
@@ -29,6 +30,6 @@ function openOutput(output: string): DestinationStream {
   try {
     return destination({ dest: DESCRIPTORS.get(output) ?? output, sync: true });
   } catch (error) {
-    throw new OperatorError(`--log-outputs: ${(error as Error).message}`);
+    throw new OperatorError(`--log-outputs: ${messageOf(error)}`);
   }
 }

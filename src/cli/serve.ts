@@ -18,21 +18,15 @@ import { Traffic } from "../transport/metrics/traffic.ts";
 import { openPeerNetwork } from "../transport/peer-network.ts";
 import { diskFolder } from "../wal/folder.ts";
 import { readAuthToken } from "./auth-token.ts";
-import { checkBootstrap } from "./config.ts";
 import type { ServerConfig } from "./config.ts";
 import { claimDataFolder } from "./data-folder.ts";
-
-export interface Server {
-  /** Hands over leadership, lets running requests finish, and closes everything. */
-  stop(): Promise<void>;
-  /** Rejects if the member must stop by itself. */
-  readonly stopped: Promise<void>;
-}
+import type { Service } from "./lifetime.ts";
+import { checkBootstrap } from "./place.ts";
 
 /** Far above any frame or page that a member with a sane request limit sends. */
 const FRAME_ROOM_BYTES = 64 * MiB;
 
-export async function serve(config: ServerConfig, logger: Logger): Promise<Server> {
+export async function serve(config: ServerConfig, logger: Logger): Promise<Service> {
   const { name, dataDir, maxRequestBytes } = config;
   const { bcryptCost, simpleTokenTtlMs } = config;
   const auth = { bcryptCost, simpleTokenTtlMs, jwt: await readAuthToken(config.authToken) };
@@ -100,7 +94,7 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Serve
 }
 
 async function firstBoot(config: ServerConfig, environment: Environment): Promise<Birth> {
-  checkBootstrap(config);
+  checkBootstrap(config, config.initialClusterState);
   const { name, initialCluster, initialClusterToken } = config;
   return config.initialClusterState === "new"
     ? asFounder(name, initialCluster, initialClusterToken)

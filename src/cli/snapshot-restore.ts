@@ -3,10 +3,10 @@ import { OperatorError } from "../base/operator-error.ts";
 import { asFounder } from "../member/birth.ts";
 import { formatId } from "../membership/roster.ts";
 import { defineCommand } from "./command.ts";
-import { checkBootstrap, placeOf } from "./config.ts";
 import { flag, ignored } from "./flags.ts";
 import { boolean, integer, text } from "./formats.ts";
 import { openLogger } from "./logging.ts";
+import { checkBootstrap, placeOf } from "./place.ts";
 import { ProgressBar } from "./progress-bar.ts";
 import { serverFlags } from "./server-flags.ts";
 import { fileFlags } from "./snapshot-flags.ts";
@@ -33,7 +33,7 @@ export const command = defineCommand({
       throw new OperatorError("--bump-revision and --mark-compacted need each other; give both");
     }
     const place = placeOf(values, [serverFlags["listen-peer-urls"].fallback]);
-    checkBootstrap({ ...place, initialClusterState: "new" });
+    checkBootstrap(place, "new");
     const { name, dataDir, initialCluster } = place;
     const founder = asFounder(name, initialCluster, values["initial-cluster-token"]);
     const bar = new ProgressBar();

@@ -1,3 +1,4 @@
+import { messageOf } from "../base/message-of.ts";
 import { Code, EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
 
 /** A write was sent, and no verdict came back. It may have taken effect, or may yet. */
@@ -5,9 +6,8 @@ export class UnknownOutcomeError extends EtcdError {
   override readonly name = "UnknownOutcomeError";
 
   constructor(cause: unknown) {
-    const reason = cause instanceof Error ? cause.message : String(cause);
     const code = cause instanceof EtcdError ? cause.code : Code.Canceled;
-    super(code, `the write may or may not have taken effect: ${reason}`);
+    super(code, `the write may or may not have taken effect: ${messageOf(cause)}`);
     this.cause = cause;
   }
 }

@@ -67,16 +67,15 @@ export class Member {
       () => leaseClock.now(),
       log.stored.base.index,
     );
-    const isForced = boot.forceNewCluster === true;
-    if (isForced && state instanceof DamageError) {
-      throw new OperatorError(
-        `--force-new-cluster: this member's state is damaged (${state.message})`,
-      );
+    let { stored } = log;
+    if (boot.forceNewCluster === true) {
+      if (state instanceof DamageError) {
+        throw new OperatorError(
+          `--force-new-cluster: this member's state is damaged (${state.message})`,
+        );
+      }
+      stored = await forceNewCluster(log, state.backend.durable);
     }
-    const stored =
-      isForced && !(state instanceof DamageError)
-        ? await forceNewCluster(log, state.backend.durable)
-        : log.stored;
     const member = new Member(
       new Replica(environment, options, { wal: log.wal, stored, state, leaseClock }),
     );

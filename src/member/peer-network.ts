@@ -11,7 +11,7 @@ export interface PeerNetwork {
   start(host: PeerHost): void;
   /** The peers to keep dialling. Others may still dial in, and can then be answered. */
   setPeers(peers: readonly PeerAddress[]): void;
-  /** Copies the frame at once. Best effort: the frame is dropped if there is no link, or if the link is far behind. */
+  /** Copies the frame at once. It is dropped if there is no link, or the link is far behind. */
   send(to: MemberId, frame: Buffer): void;
   /**
    * Asks whoever listens at these URLs, on a connection of its own, and yields the chunks that

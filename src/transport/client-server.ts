@@ -3,6 +3,7 @@ import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { HttpRoutes } from "../api/http.ts";
 import type { Handler, Handlers } from "../api/service.ts";
+import { KiB, MiB } from "../base/bytes.ts";
 import { etcdError } from "../wire/errors.ts";
 import { methods } from "../wire/schema.ts";
 import type { MethodName } from "../wire/schema.ts";
@@ -46,24 +47,24 @@ export interface RunningServer {
 }
 
 /** As in etcd, a request a little over the limit reaches its handler, for a clearer error. */
-const requestSlackBytes = 512 * 1024;
-const defaultMaxConcurrentStreams = 20_000;
-const maxArrivingBytes = 128 * 1024 * 1024;
-const defaultDrainMs = 1000;
+const REQUEST_SLACK_BYTES = 512 * KiB;
+const DEFAULT_MAX_CONCURRENT_STREAMS = 20_000;
+const MAX_ARRIVING_BYTES = 128 * MiB;
+const DEFAULT_DRAIN_MS = 1000;
 /** Time for the last statuses to reach their clients. */
-const farewellMs = 200;
+const FAREWELL_MS = 200;
 
 export async function serveClients(options: ClientServerOptions): Promise<RunningServer> {
   const { handshakeTimeoutMs = defaultHandshakeTimeoutMs } = options;
-  const maxMessageBytes = options.maxRequestBytes + requestSlackBytes;
+  const maxMessageBytes = options.maxRequestBytes + REQUEST_SLACK_BYTES;
   const certificatesNameUsers = options.tls?.clientCertAuth === true;
-  const maxConcurrentStreams = options.maxConcurrentStreams ?? defaultMaxConcurrentStreams;
+  const maxConcurrentStreams = options.maxConcurrentStreams ?? DEFAULT_MAX_CONCURRENT_STREAMS;
   const calls = new Calls();
   const grpc = new GrpcServer({
     maxMessageBytes,
     maxStreams: maxConcurrentStreams,
-    maxArrivingBytes: Math.max(maxArrivingBytes, 2 * maxMessageBytes),
-    windowBytes: 2 * 1024 * 1024,
+    maxArrivingBytes: Math.max(MAX_ARRIVING_BYTES, 2 * maxMessageBytes),
+    windowBytes: 2 * MiB,
     keepalive: options.keepalive,
     handshakeTimeoutMs,
     certificatesNameUsers,
@@ -90,7 +91,7 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
 
   const namesUser = ({ socket }: IncomingMessage): boolean =>
     certificatesNameUsers && options.isAuthEnabled?.() === true && Boolean(commonNameOf(socket));
-  const uploads = new Uploads(maxArrivingBytes);
+  const uploads = new Uploads(MAX_ARRIVING_BYTES);
   // Most members never need the gateway, so it loads at its first request.
   let loaded: typeof import("./gateway/gateway.ts") | undefined;
   const gateway: Gateway = async (...request) => {
@@ -105,17 +106,15 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
   });
 
   let closing = false;
-  function handOver(socket: Socket, isGrpc: boolean): void {
-    if (closing) socket.destroy();
-    else if (isGrpc) grpc.accept(socket);
-    else http.emit("connection", socket);
-  }
   function route(socket: Socket, isGrpc: boolean): void {
-    if (isGrpc)
-      mendAuthority(socket, { timeoutMs: handshakeTimeoutMs, maxConcurrentStreams }, () =>
-        handOver(socket, true),
-      );
-    else handOver(socket, false);
+    const handOver = (): void => {
+      if (closing) socket.destroy();
+      else if (isGrpc) grpc.accept(socket);
+      else http.emit("connection", socket);
+    };
+    const opening = { timeoutMs: handshakeTimeoutMs, maxConcurrentStreams };
+    if (isGrpc) mendAuthority(socket, opening, handOver);
+    else handOver();
   }
 
   const listeners = await listen(options.urls, options, {
@@ -140,9 +139,9 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
     closing = true;
     listeners.stopAccepting();
     grpc.drain();
-    await calls.close(etcdError("stopped"), options.drainMs ?? defaultDrainMs);
+    await calls.close(etcdError("stopped"), options.drainMs ?? DEFAULT_DRAIN_MS);
     http.close();
-    await listeners.close(farewellMs);
+    await listeners.close(FAREWELL_MS);
   }
   return { urls: listeners.urls, close };
 }

@@ -1,9 +1,9 @@
 // gRPC's health service. As in etcd it says only that the process serves; /readyz says more.
 import { join } from "node:path";
 import protobuf from "protobufjs";
-import { packageRoot } from "../base/package-root.ts";
 import { unary } from "../api/service.ts";
 import type { StreamHandler } from "../api/service.ts";
+import { packageRoot } from "../base/package-root.ts";
 import { Code, EtcdError, malformed } from "../wire/errors.ts";
 
 const root = protobuf.loadSync(join(packageRoot, "proto/transport/health.proto"));

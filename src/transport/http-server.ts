@@ -25,7 +25,7 @@ export interface HttpServerOptions {
 }
 
 /** A connection is cut when more gateway requests than this wait behind another. */
-const maxPipelined = 128;
+const MAX_PIPELINED = 128;
 const pipelined = new WeakMap<Socket, number>();
 
 export function createHttpServer(options: HttpServerOptions): Server {
@@ -70,7 +70,7 @@ async function route(
 /** Node stops reading for responses that pile up, but not for requests that have none yet. */
 async function awaitTurn(socket: Socket, response: ServerResponse): Promise<boolean> {
   const waiting = (pipelined.get(socket) ?? 0) + 1;
-  if (waiting > maxPipelined) {
+  if (waiting > MAX_PIPELINED) {
     socket.destroy();
     return false;
   }

@@ -78,7 +78,7 @@ interface PeerLink {
 }
 
 /** Time for the last frames, such as a leader's hand-over, to leave. */
-const farewellMs = 20;
+const FAREWELL_MS = 20;
 
 class TcpPeerNetwork implements PeerNetwork, RunningServer {
   readonly #options: DiallerOptions & FetchOptions;
@@ -152,7 +152,7 @@ class TcpPeerNetwork implements PeerNetwork, RunningServer {
     this.#listeners?.stopAccepting();
     this.setPeers([]);
     this.#closing.abort();
-    if (this.#links.size > 0) await new Promise((resolve) => setTimeout(resolve, farewellMs));
+    if (this.#links.size > 0) await new Promise((resolve) => setTimeout(resolve, FAREWELL_MS));
     for (const peer of this.#links.keys()) this.#disconnect(peer, "this member is stopping");
     await this.#listeners?.close(0);
   }

@@ -1,3 +1,5 @@
+import { messageOf } from "../base/message-of.ts";
+
 /** gRPC's status codes, spelled as etcd's metrics and messages spell them. */
 export enum Code {
   OK = 0,
@@ -108,6 +110,5 @@ export const withoutCode = ({ message }: EtcdError): EtcdError =>
 /** What gRPC answers to bytes that are not the message that the method takes. */
 export function malformed(cause: unknown): EtcdError {
   if (cause instanceof EtcdError) return cause;
-  const reason = cause instanceof Error ? cause.message : String(cause);
-  return new EtcdError(Code.Internal, `grpc: error unmarshalling request: ${reason}`);
+  return new EtcdError(Code.Internal, `grpc: error unmarshalling request: ${messageOf(cause)}`);
 }

@@ -57,7 +57,7 @@ export class FieldReader extends protobuf.BufferReader {
   }
 }
 
-export function varintSize(value: number): number {
+function varintSize(value: number): number {
   let size = 1;
   for (let rest = value; rest >= 0x80; rest /= 0x80) size++;
   return size;

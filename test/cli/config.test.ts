@@ -3,8 +3,9 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { OperatorError } from "../../src/base/operator-error.ts";
-import { checkBootstrap, serverConfig } from "../../src/cli/config.ts";
+import { serverConfig } from "../../src/cli/config.ts";
 import { duration } from "../../src/cli/formats.ts";
+import { checkBootstrap } from "../../src/cli/place.ts";
 import { gatherSettings } from "../../src/cli/server-settings.ts";
 import { tempFolder } from "../support/cluster.ts";
 
@@ -52,6 +53,9 @@ describe("flags", () => {
     ["--enable-grpc-gateway=FALSE", { gateway: false }],
     ["--max-txn-ops 0x100", { maxTxnOps: 256 }],
     ["--experimental-watch-progress-notify-interval=5s", { watchProgressIntervalMs: 5000 }],
+    ["--watch-progress-notify-interval=0", { watchProgressIntervalMs: 600_000 }],
+    ["--watch-progress-notify-interval=8760h", { watchProgressIntervalMs: 2 ** 30 }],
+    ["--grpc-keepalive-timeout=8760h", { clientKeepalive: { timeoutMs: 2 ** 30 } }],
     ["--enable-v2=false --proxy=off --wal-dir=", { notices: [] }],
     ["--advertise-client-urls http://a:80/", { advertiseClientUrls: ["http://a:80"] }],
     ["--listen-peer-urls http://0.0.0.0:1", { advertisePeerUrls: [`http://${hostname()}:1`] }],
@@ -169,5 +173,5 @@ test.each([
   ["--initial-cluster-state existing", "names no other member"],
 ])("%s is refused on first boot only", async (line, part) => {
   const config = await read(line);
-  expect(() => checkBootstrap(config)).toThrow(part);
+  expect(() => checkBootstrap(config, config.initialClusterState)).toThrow(part);
 });

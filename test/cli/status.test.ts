@@ -54,7 +54,7 @@ test("names stay text, and a stranger and a member that never started are pointe
   expect(table.stdout + json.stdout).toMatch(/^[\n -~]*$/);
 });
 
-test("it takes etcdctl's variables for TLS and the user, and says which is missing", async () => {
+test("status takes etcdctl's variables for TLS and the user, and says which is missing", async () => {
   const authority = await createAuthority(tempFolder());
   const { certFile, keyFile } = await authority.issue("member");
   const cluster = await startCluster({

@@ -7,7 +7,7 @@ import { tempFolder } from "../support/cluster.ts";
 import { runQuorate } from "../support/programs.ts";
 import { launch, reserveSixPorts } from "./rig.ts";
 
-test("it names the leader, outlives it, stops on Ctrl-C, and keeps the data", async () => {
+test("the launcher names the leader, outlives it, stops on Ctrl-C, and keeps the data", async () => {
   const [folder, ports] = [tempFolder(), await reserveSixPorts()];
   const { daemon, members } = await launch(folder, ports[0]!);
   expect(members[0]!.url).toBe(`http://127.0.0.1:${ports[0]}`);
@@ -50,7 +50,7 @@ test("a port in use gets one line", async () => {
   expect(code).toBe(1);
 });
 
-test("so does a data folder that cannot be made", async () => {
+test("a data folder that cannot be made gets one line", async () => {
   const file = join(tempFolder(), "file");
   writeFileSync(file, "");
   const flags = [`--data-dir=${file}`, `--port=${(await reserveSixPorts())[0]}`];

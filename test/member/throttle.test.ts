@@ -20,7 +20,7 @@ test("a swamped follower takes no more entries", () => {
   expect([A.raft.lastIndex, B.raft.lastIndex]).toEqual([4, 3]);
 });
 
-test("but it lets a new leader commit again what that has forgotten", () => {
+test("a swamped follower lets a new leader commit again what that has forgotten", () => {
   const { story, A, B } = withSwampedFollower();
   story.write(A, "z");
   A.crash();

@@ -15,7 +15,7 @@ test("one of three applies a write that it and the leader have synced, before th
   expect([A.applied, B.applied]).toEqual([[], ["x"]]);
 });
 
-test("it waits for the leader's sync", () => {
+test("a follower that has synced a write waits for the leader's sync", () => {
   const story = unacknowledged(3, { slowLeader: true });
   const { A, B } = story.cast;
   expect(B.applied).toEqual([]);

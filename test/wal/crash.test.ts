@@ -165,7 +165,7 @@ test.for(FAULTS)("a %s at any step loses nothing that was acknowledged", async (
   expect(step).toBeGreaterThan(200);
 });
 
-test("nor do faults on top of faults, during recovery too", async () => {
+test("faults on top of faults, during recovery too, lose nothing that was acknowledged", async () => {
   for (let seed = 0; seed < 150; seed++) {
     const { random, liveUntil, finish } = story(seed);
     for (let life = 0; life < 25; life++) {

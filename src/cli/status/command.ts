@@ -1,11 +1,10 @@
 // `quorate status`. survey.ts asks the members, report.ts judges their answers, print.ts shows them.
 import { setTimeout as sleep } from "node:timers/promises";
 import { OperatorError } from "../../base/operator-error.ts";
-import { parseEndpoints } from "../../client/endpoints.ts";
 import type { Credentials } from "../../client/login.ts";
 import { defineCommand } from "../command.ts";
 import type { Command } from "../command.ts";
-import { diallingTls } from "../dialling-tls.ts";
+import { diallingTls, endpointsOf } from "../dialling.ts";
 import { flag } from "../flags.ts";
 import type { Values } from "../flags.ts";
 import { boolean, duration, oneOf, path, text } from "../formats.ts";
@@ -73,14 +72,6 @@ function surveyorFor(values: Values<typeof flags>): Surveyor {
     timeoutMs: values["command-timeout"],
     silenceMs: values["dial-timeout"],
   });
-}
-
-function endpointsOf(list: string, hasTls: boolean): string[] {
-  try {
-    return parseEndpoints(list, hasTls).map((url) => url.origin);
-  } catch (error) {
-    throw new OperatorError(`--endpoints: ${(error as Error).message}`);
-  }
 }
 
 function credentialsOf(user: string, password: string): Credentials | undefined {

@@ -1,4 +1,5 @@
 // Finds a cluster's members through the given endpoints, and asks each one how it is.
+import { messageOf } from "../../base/message-of.ts";
 import { Connection } from "../../client/connection.ts";
 import type { ClientOptions } from "../../client/connection.ts";
 import { call } from "../../client/kv.ts";
@@ -125,7 +126,7 @@ export function urlsOf({ clientURLs }: Member): string[] {
 }
 
 function reasonOf(error: unknown): string {
-  const message = error instanceof Error ? error.message : String(error);
+  const message = messageOf(error);
   if (isEtcdError(error, "userEmpty")) return `${message}; set --user`;
   const mayBeTls =
     error instanceof EtcdError &&

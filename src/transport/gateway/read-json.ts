@@ -3,17 +3,18 @@ import { isAscii } from "node:buffer";
 import { fromJson, toBinary } from "@bufbuild/protobuf";
 import type { DescMessage, JsonValue } from "@bufbuild/protobuf";
 import { Tokenizer, TokenParser, TokenType } from "@streamparser/json";
+import { messageOf } from "../../base/message-of.ts";
 import { Code, EtcdError } from "../../wire/errors.ts";
 
 /** A nested transaction takes three levels, so this is past the decoder's own limit. */
-const maxDepth = 200;
+const MAX_DEPTH = 200;
 /** Reading a request is not sliced, and takes time by the token. */
-const bytesPerToken = 8;
-const maxReasonLength = 200;
+const BYTES_PER_TOKEN = 8;
+const MAX_REASON_LENGTH = 200;
 /** About what a token takes once it is parsed. */
-const tokenHeapBytes = 32;
+const TOKEN_HEAP_BYTES = 32;
 /** The tokenizer keeps each escape, and each run of text beyond ASCII, as a string of its own. */
-const mixedTextFactor = 16;
+const MIXED_TEXT_FACTOR = 16;
 
 /** Lease IDs come as bare numbers, and a double would round them. */
 class LosslessTokenizer extends Tokenizer {
@@ -42,8 +43,8 @@ export class RequestReader {
       if (token === TokenType.STRING) this.#lastStringLength = (value as string).length;
       if (token === TokenType.LEFT_BRACE || token === TokenType.LEFT_BRACKET) this.#depth++;
       if (token === TokenType.RIGHT_BRACE || token === TokenType.RIGHT_BRACKET) this.#depth--;
-      if (this.#depth > maxDepth) throw new Error(`nested more than ${maxDepth} levels deep`);
-      if (++this.#tokens * bytesPerToken > maxMessageBytes) throw tooLarge("has too many parts");
+      if (this.#depth > MAX_DEPTH) throw new Error(`nested more than ${MAX_DEPTH} levels deep`);
+      if (++this.#tokens * BYTES_PER_TOKEN > maxMessageBytes) throw tooLarge("has too many parts");
       parser.write(parsed);
     };
     parser.onValue = ({ value }) => {
@@ -57,13 +58,13 @@ export class RequestReader {
 
   /** An estimate of the memory that the unfinished request takes. */
   get heldBytes(): number {
-    return Math.max(this.#textHeapBytes, this.#lastStringLength) + this.#tokens * tokenHeapBytes;
+    return Math.max(this.#textHeapBytes, this.#lastStringLength) + this.#tokens * TOKEN_HEAP_BYTES;
   }
 
   /** Throws an `EtcdError`, after which it must not be used again. */
   write(chunk: Buffer): void {
     const isPlain = isAscii(chunk) && !chunk.includes("\\");
-    this.#textHeapBytes += chunk.length * (isPlain ? 1 : mixedTextFactor);
+    this.#textHeapBytes += chunk.length * (isPlain ? 1 : MIXED_TEXT_FACTOR);
     this.#bytes += chunk.length;
     explain(() => this.#tokenizer.write(chunk));
     if (this.#bytes > this.#maxJsonBytes) {
@@ -88,7 +89,7 @@ function explain(read: () => void): void {
     read();
   } catch (error) {
     if (error instanceof EtcdError) throw error;
-    const reason = (error as Error).message.slice(0, maxReasonLength);
+    const reason = messageOf(error).slice(0, MAX_REASON_LENGTH);
     throw new EtcdError(Code.InvalidArgument, `invalid JSON request: ${reason}`);
   }
 }

@@ -2,7 +2,7 @@ import { KiB } from "../../base/bytes.ts";
 import { etcdError } from "../../wire/errors.ts";
 
 /** A socket's own buffers hold as much, and a small request passes however full the room is. */
-const freeBytes = 64 * KiB;
+const FREE_BYTES = 64 * KiB;
 
 /** The memory that all connections share for requests that have arrived only in part. */
 export class Uploads {
@@ -17,7 +17,7 @@ export class Uploads {
   /** Throws if there is no room, unless it is the only upload: that could never pass otherwise. */
   hold(upload: object, bytes: number): void {
     this.release(upload);
-    if (bytes <= freeBytes) return;
+    if (bytes <= FREE_BYTES) return;
     if (this.#heldBytes > 0 && this.#heldBytes + bytes > this.#maxBytes) {
       throw etcdError("tooManyRequests");
     }

@@ -7,7 +7,7 @@ import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { InvariantError } from "../../base/invariant.ts";
 import type { Work } from "../../base/work.ts";
 
-const sliceLength = 256 * 1024;
+const SLICE_LENGTH = 256 * 1024;
 const defaults = new Set(['""', '"0"', "0", "false"]);
 
 /** Returns the text in parts. Items of a repeated field must be adjacent, as encoders put them. */
@@ -50,7 +50,7 @@ export function* toJson(
       }
     }
     text += `${listEnd(last)}}`;
-    if (text.length >= sliceLength) {
+    if (text.length >= SLICE_LENGTH) {
       parts.push(Buffer.from(text));
       text = "";
       yield;
