@@ -36,13 +36,8 @@ export function maintenanceHandlers({ member }: ApiContext): Handlers {
     ),
 
     Defragment: decoded("Defragment", async () => {
-      await member.swept(await member.look("serializable", ({ store }) => store.sweepableRevision));
-      const { store, reclaimed } = await member.look("serializable", (state) => ({
-        store: state.store,
-        reclaimed: state.backend.reclaim(),
-      }));
-      await reclaimed;
-      return { header: headers.at(store.revision) };
+      await member.defragment();
+      return { header: headers.at(member.watchable.revision ?? 0) };
     }),
 
     Downgrade: decoded("Downgrade", () => {

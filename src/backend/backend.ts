@@ -48,6 +48,7 @@ export class Backend {
     }
     this.#summary = audit.finish();
     this.#digest = this.#summary.digest;
+    this.pages.staleBytes = Math.max(0, this.#database.leastSizeBytes - this.pages.totalBytes);
   }
 
   /** The last entry whose changes are safely on disk. */
@@ -104,7 +105,7 @@ export class Backend {
     return batch.commit();
   }
 
-  /** Every record as of the last flush. It throws rather than finish a damaged copy. */
+  /** Every record as of the last flush, lent for one step. It never finishes a damaged copy. */
   async *export(): AsyncIterable<readonly Pair[]> {
     const audit = new Audit();
     for await (const pairs of this.#database.scan()) {

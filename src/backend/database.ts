@@ -1,16 +1,25 @@
 export type Pair = readonly [key: Buffer, value: Buffer];
 
 /** An ordered map of bytes on disk: LevelDB, or a simulation of it. */
-export interface Database {
+export interface OrderedMap {
   get(key: Buffer): Buffer | undefined;
   batch(): Batch;
-  /** Every pair in key order, as they stand when the first of them is asked for. */
+  /**
+   * Every pair in key order, as they stand when the first of them is asked for. The values of one
+   * step may be overwritten in the next.
+   */
   scan(): AsyncIterable<readonly Pair[]>;
   /** Gives back the space of deleted pairs. */
   reclaim(): Promise<void>;
   close(): Promise<void>;
 }
 
+export interface Database extends OrderedMap {
+  /** It takes at least this much of the disk, counting what `reclaim` would give back. */
+  readonly leastSizeBytes: number;
+}
+
+/** It changes no key twice. */
 export interface Batch {
   /** Copies the bytes at once. */
   put(key: Buffer, value: Buffer): void;

@@ -4,8 +4,11 @@ import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { MiB } from "../base/bytes.ts";
 import { makeDirectory, syncDirectory } from "../base/directories.ts";
+import { diskFolder } from "../base/folder.ts";
 import { DamageError } from "./database.ts";
-import type { Batch, Database, DatabaseHome, Pair } from "./database.ts";
+import type { Batch, Database, DatabaseHome, OrderedMap, Pair } from "./database.ts";
+import { SplitDatabase } from "./split-database.ts";
+import { ValueFiles } from "./value-files.ts";
 
 /** Keeps the state in `state/` inside the data folder. */
 export function levelHome(dataDir: string): DatabaseHome {
@@ -25,13 +28,13 @@ export function levelHome(dataDir: string): DatabaseHome {
         await move(promoted, current);
       }
       await remove(staged);
-      return existsSync(current) ? LevelDatabase.open(current, false) : undefined;
+      return existsSync(current) ? openDatabase(current, false) : undefined;
     },
     async stage() {
       await remove(staged);
       // LevelDB would let everyone read it, and a data folder that was there before may too.
       await makeDirectory(staged);
-      return LevelDatabase.open(staged, true);
+      return openDatabase(staged, true);
     },
     async promote() {
       await syncDirectory(staged);
@@ -41,16 +44,19 @@ export function levelHome(dataDir: string): DatabaseHome {
   };
 }
 
-class LevelDatabase implements Database {
+async function openDatabase(path: string, isNew: boolean): Promise<Database> {
+  const map = await LevelMap.open(path, isNew);
+  return new SplitDatabase(map, await ValueFiles.open(diskFolder(path)));
+}
+
+class LevelMap implements OrderedMap {
   readonly #level: ClassicLevel<Buffer, Buffer>;
-  #lastReclaim: Promise<void> = Promise.resolve();
-  #isReclaimWaiting = false;
 
   private constructor(level: ClassicLevel<Buffer, Buffer>) {
     this.#level = level;
   }
 
-  static async open(path: string, isNew: boolean): Promise<Database> {
+  static async open(path: string, isNew: boolean): Promise<OrderedMap> {
     const level = new ClassicLevel<Buffer, Buffer>(path, {
       keyEncoding: "buffer",
       valueEncoding: "buffer",
@@ -67,7 +73,7 @@ class LevelDatabase implements Database {
     await level.open().catch((error: unknown) => {
       throw isNew || !isDamage(error) ? error : damageIn(path, error);
     });
-    return new LevelDatabase(level);
+    return new LevelMap(level);
   }
 
   get(key: Buffer): Buffer | undefined {
@@ -109,16 +115,8 @@ class LevelDatabase implements Database {
     }
   }
 
-  /** One at a time: each holds one of Node's few I/O threads, which the Raft log needs too. */
   reclaim(): Promise<void> {
-    if (this.#isReclaimWaiting) return this.#lastReclaim;
-    this.#isReclaimWaiting = true;
-    this.#lastReclaim = this.#lastReclaim.then(async () => {
-      this.#isReclaimWaiting = false;
-      if (this.#level.status === "open")
-        await this.#level.compactRange(Buffer.of(0), Buffer.of(0xff));
-    });
-    return this.#lastReclaim;
+    return this.#level.compactRange(Buffer.of(0), Buffer.of(0xff));
   }
 
   close(): Promise<void> {

@@ -4,7 +4,7 @@ import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { makeDirectory } from "../base/directories.ts";
 import { OperatorError } from "../base/operator-error.ts";
-import { diskFolder } from "../wal/folder.ts";
+import { diskFolder } from "../base/folder.ts";
 
 /** A fresh volume has this. */
 const HARMLESS = "lost+found";

@@ -11,7 +11,7 @@ import { createStorage } from "../member/storage.ts";
 import type { Birth } from "../member/storage.ts";
 import { writeVersion } from "../mvcc/timeline.ts";
 import type { Checkpoint } from "../raft/types.ts";
-import { diskFolder } from "../wal/folder.ts";
+import { diskFolder } from "../base/folder.ts";
 import { buildFolder, refuseUsedFolder } from "./new-folder.ts";
 import { MAX_REVISION } from "./records.ts";
 import { SnapshotFile } from "./snapshot-file.ts";

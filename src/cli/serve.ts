@@ -16,7 +16,7 @@ import { serveClients, serveMetrics } from "../transport/client-server.ts";
 import { metricsRoute } from "../transport/metrics/route.ts";
 import { Traffic } from "../transport/metrics/traffic.ts";
 import { openPeerNetwork } from "../transport/peer-network.ts";
-import { diskFolder } from "../wal/folder.ts";
+import { diskFolder } from "../base/folder.ts";
 import { readAuthToken } from "./auth-token.ts";
 import type { ServerConfig } from "./config.ts";
 import { claimDataFolder } from "./data-folder.ts";

@@ -6,7 +6,7 @@ import type { Clock } from "../base/clock.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Random } from "../base/random.ts";
 import type { Retention } from "../raft/raft.ts";
-import type { Folder } from "../wal/folder.ts";
+import type { Folder } from "../base/folder.ts";
 import type { WalOptions } from "../wal/wal.ts";
 import type { CompactionPolicy } from "./compactor.ts";
 import type { PeerNetwork } from "./peer-network.ts";

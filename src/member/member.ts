@@ -185,6 +185,13 @@ export class Member {
     await this.flushed();
   }
 
+  /** Resolves once all garbage has left the disk. */
+  async defragment(): Promise<void> {
+    await this.swept((await this.#healthyState()).store.sweepableRevision);
+    const state = await this.#healthyState();
+    if (!(await this.replica.reclaim(state))) throw etcdError("timeout");
+  }
+
   async moveLeader(target: MemberId): Promise<void> {
     const { raft } = this.replica;
     if (!raft.isLeader) throw etcdError("notLeader");

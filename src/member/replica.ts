@@ -216,6 +216,19 @@ export class Replica {
     if (this.applier.state !== undefined) this.replacement.repair(error);
   }
 
+  /** Gives back the disk space of compacted history, and tells whether that went well. */
+  async reclaim(state: State): Promise<boolean> {
+    try {
+      await state.backend.reclaim();
+      return true;
+    } catch (error) {
+      if (this.isStopped || state !== this.applier.state) return false;
+      if (error instanceof DamageError) this.onDamage(error);
+      else this.fail(explainWriteFailure(this.environment.stateHome.path, error));
+      return false;
+    }
+  }
+
   /** Watchers are served from within an entry, and the state cannot be taken from under that. */
   #onDamageSoon(error: DamageError): void {
     const { state } = this.applier;
@@ -362,7 +375,7 @@ export class Replica {
     await this.#sync("state", this.environment.stateHome.path, () => backend.flush(at));
     if (this.isStopped || state !== this.applier.state) return;
     this.wal.trim(this.raft.trim(at.index, this.options.sizes));
-    if (isSwept && backend.isWorthReclaiming) backend.reclaim().catch((error) => this.fail(error));
+    if (isSwept && backend.isWorthReclaiming) void this.reclaim(state);
   }
 
   /** A failed sync is never retried: the retry could report success for data that was dropped. */

@@ -6,7 +6,7 @@ import { packForNow, unpackCopies } from "../base/packing.ts";
 import { asBytes, asCount, asId, asList, packCheckpoint, unpackCheckpoint } from "../raft/codec.ts";
 import type { Ballot, Checkpoint, MemberId } from "../raft/types.ts";
 import { damaged, HOW_TO_REPLACE } from "./damage.ts";
-import type { Folder } from "./folder.ts";
+import type { Folder } from "../base/folder.ts";
 
 export interface Identity {
   readonly clusterId: bigint;

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Folder } from "./folder.ts";
+import type { Folder } from "../base/folder.ts";
 import type { SegmentId } from "./manifest.ts";
 import { SALT_BYTES } from "./record.ts";
 

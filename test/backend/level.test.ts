@@ -14,7 +14,6 @@ import { checkpointAt } from "./checkpoint.ts";
 
 const options = { pageBytes: 1, cacheBytes: 0 };
 const PAGES = 5;
-/** Longer than a block of LevelDB's log, so that damage to one batch spares the last. */
 const pageOf = (number: number) => Buffer.alloc(50_000, `page ${number};`);
 
 let folder: string;
@@ -32,6 +31,10 @@ async function stage(label: string) {
   for (let number = 0; number < PAGES; number++) {
     backend.pages.append(pageOf(number).length).raw(pageOf(number));
     backend.table("notes").set("label", label);
+    // More than a block of LevelDB's log, so that damage to one batch spares the last.
+    for (const row of "abcdefgh") {
+      backend.table("filler").set(`${number}${row}`, `row ${number};`.repeat(1000));
+    }
     await backend.flush(checkpointAt(number));
   }
   await backend.close();
@@ -60,9 +63,9 @@ function fileEnding(suffix: string, state = "state") {
   );
 }
 
-function flipBitOfPage(file: string, number: number) {
+function flipBitNear(text: string, file: string) {
   const content = readFileSync(file);
-  content[content.indexOf(`page ${number};`) + 20]! ^= 4;
+  content[content.indexOf(text) + 20]! ^= 4;
   writeFileSync(file, content);
 }
 
@@ -125,9 +128,21 @@ test("many calls to reclaim take one thread, and outlive a close", async () => {
   compactions.mockRestore();
 });
 
+test("garbage from before a restart still counts towards a reclaim", async () => {
+  await create({ inTables: false });
+  const { backend, pages } = await load();
+  for (const page of pages.slice(1)) backend.pages.replace(page, Buffer.alloc(0));
+  await backend.flush(checkpointAt(9));
+  await backend.close();
+  expect((await load()).backend.pages.staleBytes).toBeGreaterThanOrEqual(4 * pageOf(0).length);
+});
+
 describe("damage is found at open", () => {
   test.each<[string, () => void]>([
-    ["a flipped bit", () => flipBitOfPage(fileEnding(".ldb"), 2)],
+    ["a flipped bit in a table", () => flipBitNear("row 2;", fileEnding(".ldb"))],
+    ["a flipped bit in a page", () => flipBitNear("page 2;", fileEnding(".values"))],
+    ["a lost value file", () => rmSync(fileEnding(".values"))],
+    ["a value file cut short", () => truncateSync(fileEnding(".values"), 70_000)],
     ["a lost CURRENT", () => rmSync(path("state", "CURRENT"))],
     ["an empty CURRENT", () => truncateSync(path("state", "CURRENT"))],
     [
@@ -144,7 +159,7 @@ describe("damage is found at open", () => {
 
   test("a batch that LevelDB dropped from the middle of its log", async () => {
     await create({ inTables: false });
-    flipBitOfPage(fileEnding(".log", "state.promoted"), 1);
+    flipBitNear("row 1;", fileEnding(".log", "state.promoted"));
     await expect(load()).rejects.toThrow("records are missing or out of date");
   });
 });

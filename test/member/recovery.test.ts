@@ -93,7 +93,7 @@ test("a follower that fell behind the log gets a snapshot, even if it crashes du
   await counters.expectNoneLostOrDoubled(follower);
 });
 
-const stateFiles = (member: MemberProcess) => filesIn(member, "state", /\.(ldb|log)$/);
+const stateFiles = (member: MemberProcess) => filesIn(member, "state", /\.(ldb|log|values)$/);
 
 describe("harm to one of three", () => {
   const cluster = sharedCluster();

@@ -52,6 +52,7 @@ export class FakeHome {
         throw new DamageError("the database is not open");
       };
       return {
+        leastSizeBytes: 0,
         get: (key) => (this.pagesRead++, readable().get(key)),
         batch: () => {
           if (!isOpen) throw new Error("a write to a closed database");

@@ -7,7 +7,7 @@ import type { Environment } from "../../src/member/environment.ts";
 import { Member } from "../../src/member/member.ts";
 import type { Birth } from "../../src/member/storage.ts";
 import type { MemberId } from "../../src/raft/types.ts";
-import type { Folder } from "../../src/wal/folder.ts";
+import type { Folder } from "../../src/base/folder.ts";
 import { isSegmentName } from "../../src/wal/segments.ts";
 import { FakeDisk } from "../support/fake-disk.ts";
 import type { Cluster } from "./cluster.ts";

@@ -1,5 +1,5 @@
 import type { Clock } from "../../src/base/clock.ts";
-import type { DurableFile, Folder } from "../../src/wal/folder.ts";
+import type { DurableFile, Folder, ReadableFile } from "../../src/base/folder.ts";
 
 export interface FakeDiskOptions {
   /** In [0, 1), and seeded. It picks latencies, and what a power loss spares. */
@@ -60,11 +60,25 @@ export class FakeDisk {
         close: () => step(() => void (isOpen = false)),
       };
     };
+    const readerOf = (inode: Inode): ReadableFile => {
+      let isOpen = true;
+      const readNow = (position: number, target: Buffer) => {
+        if (!isOpen) throw systemError("EBADF");
+        if (inode.cached.copy(target, 0, position) < target.length) throw systemError("EOF");
+      };
+      return {
+        sizeBytes: inode.cached.length,
+        readNow,
+        read: (position, target) => step(() => readNow(position, target)),
+        close: () => step(() => void (isOpen = false)),
+      };
+    };
     return {
       path: "/fake/wal",
       list: () => step(() => this.names()),
       read: (name) => step(() => this.contentOf(name)),
       open: (name) => step(() => fileOf(this.find(name))),
+      openToRead: (name) => step(() => readerOf(this.find(name))),
       create: (name) => step(() => fileOf(this.link(new Inode(), name))),
       rename: (from, to) => step(() => void this.link(this.find(from), to, from)),
       remove: (name) => step(() => this.unlink(name)),

@@ -2,6 +2,7 @@ import type { Database, Pair } from "../../src/backend/database.ts";
 
 /** A `Database` in a map, whose batches land whole and at once. */
 export class MemoryDatabase implements Database {
+  readonly leastSizeBytes = 0;
   readonly records = new Map<string, Buffer>();
 
   get(key: Buffer) {

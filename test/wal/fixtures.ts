@@ -1,7 +1,7 @@
-import type { Clock } from "../../src/base/clock.ts";
 import type { Checkpoint, Entry, LogWrite } from "../../src/raft/types.ts";
 import { Wal } from "../../src/wal/wal.ts";
 import { FakeDisk } from "../support/fake-disk.ts";
+import { leapingClock } from "../support/leaping-clock.ts";
 import { Random } from "../support/random.ts";
 
 export const identity = {
@@ -25,30 +25,6 @@ export function recordingLogger() {
   const lines: string[] = [];
   const log = (facts: object, message: string) => lines.push(`${message} ${JSON.stringify(facts)}`);
   return { lines, debug: log, info: log, warn: log, error: log };
-}
-
-/** Jumps to the next timer whenever the program has nothing else to do. */
-function leapingClock(): Clock {
-  let now = 0;
-  const timers = new Set<{ due: number; action: () => void }>();
-  let running = false;
-  function leap() {
-    const [next] = [...timers].sort((a, b) => a.due - b.due);
-    running = next !== undefined;
-    if (!next) return;
-    timers.delete(next);
-    now = next.due;
-    next.action();
-    setImmediate(leap);
-  }
-  function after(delayMs: number, action: () => void) {
-    const timer = { due: now + delayMs, action };
-    timers.add(timer);
-    if (!running) setImmediate(leap);
-    running = true;
-    return () => void timers.delete(timer);
-  }
-  return { now: () => now, after, soon: (action) => void after(0, action) };
 }
 
 /** A log with tiny segments on a fake disk. */

@@ -2,7 +2,7 @@ import { mkdtemp, readdir, readFile, rm, stat, writeFile } from "node:fs/promise
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { diskFolder } from "../../src/wal/folder.ts";
+import { diskFolder } from "../../src/base/folder.ts";
 import { Wal } from "../../src/wal/wal.ts";
 import { at, change, entries, entry, identity, recordingLogger, rig } from "./fixtures.ts";
 

@@ -2,10 +2,10 @@ import fs from "node:fs";
 import { open, readdir, readFile, rename, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
-import { sizeOfAll } from "../base/bytes.ts";
-import { makeDirectory, syncDirectory } from "../base/directories.ts";
+import { sizeOfAll } from "./bytes.ts";
+import { makeDirectory, syncDirectory } from "./directories.ts";
 
-/** The file operations that the log needs, inside one directory. */
+/** The file operations that storage needs, inside one directory. */
 export interface Folder {
   /** For messages. */
   readonly path: string;
@@ -15,6 +15,7 @@ export interface Folder {
   /** Makes an empty file, or empties the one that has this name. */
   create(name: string): Promise<DurableFile>;
   open(name: string): Promise<DurableFile>;
+  openToRead(name: string): Promise<ReadableFile>;
   /** Atomically replaces any file named `to`. */
   rename(from: string, to: string): Promise<void>;
   remove(name: string): Promise<void>;
@@ -25,6 +26,15 @@ export interface Folder {
 export interface DurableFile {
   /** Durable when it resolves. A power loss before that may keep any of the sectors. */
   write(position: number, chunks: readonly Buffer[]): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** A read fills all of `target`, or fails. */
+export interface ReadableFile {
+  /** When it was opened. */
+  readonly sizeBytes: number;
+  readNow(position: number, target: Buffer): void;
+  read(position: number, target: Buffer): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -47,6 +57,7 @@ export function diskFolder(location: string): Folder {
       return openFile(join(path, name), WRITE_FLAGS | O_CREAT | O_TRUNC);
     },
     open: (name) => openFile(join(path, name), WRITE_FLAGS),
+    openToRead: (name) => openToRead(join(path, name)),
     rename: (from, to) => rename(join(path, from), join(path, to)),
     remove: (name) => unlink(join(path, name)),
     sync: () => syncDirectory(path),
@@ -64,6 +75,21 @@ async function openFile(path: string, flags: number): Promise<DurableFile> {
     if (!WRITES_SYNC_THEMSELVES) await handle.datasync();
   }
   return { write, close: () => handle.close() };
+}
+
+async function openToRead(path: string): Promise<ReadableFile> {
+  const handle = await open(path, "r");
+  const expectFilled = (target: Buffer, bytesRead: number): void => {
+    if (bytesRead < target.length) throw new Error("the file ends too early");
+  };
+  return {
+    sizeBytes: (await handle.stat()).size,
+    readNow: (position, target) =>
+      expectFilled(target, fs.readSync(handle.fd, target, 0, target.length, position)),
+    read: async (position, target) =>
+      expectFilled(target, (await handle.read(target, 0, target.length, position)).bytesRead),
+    close: () => handle.close(),
+  };
 }
 
 function emptyIfMissing(error: NodeJS.ErrnoException): string[] {
