@@ -13,7 +13,6 @@ export const TXN = { succeeded: 2, responses: 3 } as const;
 const HEADER = 1;
 
 export const TXN_OPS = 128;
-const SHA256_BYTES = 32;
 const NOISE = randomBytes(16 * MiB);
 
 /** It does not compress. */
@@ -108,16 +107,15 @@ export async function pageThrough(line: Line, prefix: string, revision: number):
 /** Streams a backup to `sink`, checks the hash that ends it, and gives its size. */
 export async function backUp(line: Line, sink?: (blob: Buffer) => void): Promise<number> {
   const hash = createHash("sha256");
-  let tail = Buffer.alloc(0);
+  let last: Buffer = Buffer.alloc(0);
   let bytes = 0;
   await line.send(encode("Snapshot", {}), (message) => {
     const { blob } = codecs.SnapshotResponse.decode(message);
     sink?.(blob);
     bytes += blob.length;
-    const unhashed = Buffer.concat([tail, blob]);
-    hash.update(unhashed.subarray(0, -SHA256_BYTES));
-    tail = unhashed.subarray(-SHA256_BYTES);
+    hash.update(last);
+    last = blob;
   });
-  assert.deepEqual(tail, hash.digest());
+  assert.deepEqual(last, hash.digest());
   return bytes;
 }

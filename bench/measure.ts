@@ -21,6 +21,7 @@ export interface Suite {
 /** A fresh Node process needs the longer time to compile the paths that all requests share. */
 const WARM_UP_MS = { first: 3000, later: 800 };
 const TIMED_MS = 1500;
+const SETTLING = { ms: 100, tries: 20 };
 const PROBE_INTERVAL_MS = 5;
 
 export const times = <T>(count: number, make: (position: number) => T): T[] =>
@@ -63,6 +64,14 @@ export async function latency(
   for (const endMs = performance.now() + takeWarmUpMs(site); performance.now() < endMs;)
     await probe();
   return p99(await latenciesDuring(job, probe));
+}
+
+/** Waits until the servers use under a tenth of a core, so that earlier work is not timed. */
+export async function settled(site: Site): Promise<void> {
+  for (let tries = 0; tries < SETTLING.tries; tries++) {
+    const { value: ms, cpuMicros } = await duration(site, () => sleep(SETTLING.ms));
+    if (cpuMicros! < 100 * ms) return;
+  }
 }
 
 export async function duration(site: Site, job: () => Promise<unknown>): Promise<Sample> {

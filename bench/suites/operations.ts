@@ -8,7 +8,7 @@ import { LocalCluster, QUORATE } from "../../cluster/local-cluster.ts";
 import type { MemberProcess } from "../../cluster/member-process.ts";
 import { backUp, countOf } from "../data.ts";
 import { Line } from "../line.ts";
-import { type Sample, type Suite, duration } from "../measure.ts";
+import { type Sample, type Suite, duration, settled } from "../measure.ts";
 import { PROGRAMS, type Site } from "../site.ts";
 import { PREFIX, fillLarge, keysOf } from "./ranges.ts";
 
@@ -19,9 +19,14 @@ const RESTORERS = { quorate: QUORATE, etcd: ["etcdctl"] };
 export const operations: Suite = {
   setUp: (site) => site.start().then(() => fillLarge(site)),
   workloads: {
-    /** Once, because a member that takes a backup has seldom just taken another. */
+    /** Once from each member, because one that takes a backup has seldom just taken another. */
     backup: (site) =>
-      duration(site, async () => assert.ok((await backUp(site.line())) > 256 * keysOf(site))),
+      meanOf(async (run) => {
+        await settled(site);
+        const save = async (): Promise<void> =>
+          assert.ok((await backUp(site.line(run))) > 256 * keysOf(site));
+        return duration(site, save);
+      }, site.lines.length),
     async restore(site) {
       const [file, blobs] = [join(site.folder, "backup.db"), [] as Buffer[]];
       await backUp(site.line(), (blob) => blobs.push(blob));
@@ -38,12 +43,12 @@ export const operations: Suite = {
   },
 };
 
-async function meanOf(measure: (run: number) => Promise<Sample>): Promise<Sample> {
+async function meanOf(measure: (run: number) => Promise<Sample>, runs = RUNS): Promise<Sample> {
   let [value, cpuMicros] = [0, 0];
-  for (let run = 0; run < RUNS; run++) {
+  for (let run = 0; run < runs; run++) {
     const sample = await measure(run);
-    value += sample.value / RUNS;
-    cpuMicros += sample.cpuMicros! / RUNS;
+    value += sample.value / runs;
+    cpuMicros += sample.cpuMicros! / runs;
   }
   return { unit: "ms", value, cpuMicros };
 }

@@ -1,7 +1,7 @@
 import { saveBackup } from "../backup/save.ts";
 import type { Cancel, Clock } from "../base/clock.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
-import { codecs } from "../wire/schema.ts";
+import { countSize, nestedSize } from "../wire/protobuf.ts";
 import { CLUSTER_VERSION } from "./context.ts";
 import type { ApiContext } from "./context.ts";
 import { UNREAD_MS, streamed } from "./service.ts";
@@ -10,9 +10,10 @@ import type { StreamHandler } from "./service.ts";
 export function snapshotHandler({ member, clock }: ApiContext): StreamHandler {
   const handler = streamed(async function* () {
     for await (const { bytes, remainingBytes, revision } of saveBackup(member)) {
-      const header = member.headers.at(revision);
-      const version = CLUSTER_VERSION;
-      yield codecs.SnapshotResponse.encode({ header, remainingBytes, blob: bytes, version });
+      const size =
+        countSize(remainingBytes) + nestedSize(bytes.length) + nestedSize(CLUSTER_VERSION.length);
+      const writer = member.headers.begin(revision, size);
+      yield writer.count(2, remainingBytes).bytes(3, bytes).key(4, CLUSTER_VERSION).buffer;
     }
   });
   return impatient(handler, clock);

@@ -8,6 +8,8 @@
  *
  * This file turns single pages into bytes and back. bolt-writer.ts and bolt-reader.ts do the trees.
  */
+import { invariant } from "../base/invariant.ts";
+import { FieldWriter } from "../wire/protobuf.ts";
 
 export interface BoltRecord {
   readonly key: Buffer;
@@ -32,6 +34,26 @@ export interface Node {
   readonly pageCount: number;
   readonly isLeaf: boolean;
   readonly elements: readonly Element[];
+}
+
+/** Records in key order, each known by its position. They write themselves straight into a node. */
+export interface Records {
+  readonly length: number;
+  keyBytes(position: number): number;
+  valueBytes(position: number): number;
+  writeKey(position: number, writer: FieldWriter): void;
+  writeValue(position: number, writer: FieldWriter): void;
+}
+
+/** A node that is yet to be written, with the records from `start` up to `end`. */
+export interface NodePlan {
+  readonly page: number;
+  readonly pageCount: number;
+  readonly records: Records;
+  readonly start: number;
+  readonly end: number;
+  /** What the records are: a bucket's own, buckets, or the first keys of these children. */
+  readonly holds: "records" | "buckets" | readonly NodePlan[];
 }
 
 /** Says what is wrong with the file, in words that can follow "is malformed:". */
@@ -65,14 +87,14 @@ const BUCKET_HEADER_BYTES = 16;
 
 export function encodeMeta(page: number, meta: Meta): Buffer {
   const bytes = Buffer.alloc(meta.pageBytes);
-  writePageNumber(bytes, page, HEADER.page);
+  writePageNumber(viewOf(bytes), page, HEADER.page);
   bytes.writeUInt16LE(KIND.meta, HEADER.kind);
   bytes.writeUInt32LE(MAGIC, META.magic);
   bytes.writeUInt32LE(VERSION, META.version);
   bytes.writeUInt32LE(meta.pageBytes, META.pageBytes);
-  writePageNumber(bytes, meta.root, META.root);
+  writePageNumber(viewOf(bytes), meta.root, META.root);
   bytes.writeBigInt64LE(-1n, META.freelist); // None: bbolt works it out when it opens the file.
-  writePageNumber(bytes, meta.pageCount, META.pageCount);
+  writePageNumber(viewOf(bytes), meta.pageCount, META.pageCount);
   bytes.writeBigUInt64LE(meta.transaction, META.transaction);
   bytes.writeBigUInt64LE(metaChecksum(bytes), META.checksum);
   return bytes;
@@ -102,25 +124,59 @@ function metaChecksum(bytes: Buffer): bigint {
   return hash;
 }
 
-/** `bytes` must be zeroed, and as long as the node's pages. */
-export function encodeNode({ page, pageCount, isLeaf, elements }: Node, bytes: Buffer): void {
-  writePageNumber(bytes, page, HEADER.page);
-  bytes.writeUInt16LE(isLeaf ? KIND.leaf : KIND.branch, HEADER.kind);
-  bytes.writeUInt16LE(elements.length, HEADER.count);
-  bytes.writeUInt32LE(pageCount - 1, HEADER.overflow);
+/** `bytes` must be as long as the node's pages. */
+export function encodeNode(node: NodePlan, bytes: Buffer): void {
+  const { records, start, end, holds } = node;
+  const isLeaf = typeof holds === "string";
   const fields = isLeaf ? LEAF : BRANCH;
-  let at = HEADER_BYTES;
-  let data = HEADER_BYTES + elements.length * ELEMENT_BYTES;
-  for (const { key, value, child, isBucket } of elements) {
-    bytes.writeUInt32LE(data - at, at + fields.position);
-    bytes.writeUInt32LE(key.length, at + fields.keySize);
-    if (child === undefined) bytes.writeUInt32LE(value.length, at + LEAF.valueSize);
-    else writePageNumber(bytes, child, at + BRANCH.child);
-    if (isBucket) bytes.writeUInt32LE(BUCKET_FLAG, at + LEAF.flags);
-    bytes.set(key, data);
-    bytes.set(value, data + key.length);
-    at += ELEMENT_BYTES;
-    data += key.length + value.length;
+  const table = viewOf(bytes);
+  writePageNumber(table, node.page, HEADER.page);
+  table.setUint16(HEADER.kind, isLeaf ? KIND.leaf : KIND.branch, true);
+  table.setUint16(HEADER.count, end - start, true);
+  table.setUint32(HEADER.overflow, node.pageCount - 1, true);
+  const data = new FieldWriter(bytes, HEADER_BYTES + (end - start) * ELEMENT_BYTES);
+  const order = new KeyOrder(records, start);
+  for (let record = start, at = HEADER_BYTES; record < end; record++, at += ELEMENT_BYTES) {
+    const keyAt = data.position;
+    records.writeKey(record, data);
+    const valueAt = data.position;
+    invariant(order.ascendsTo(bytes, keyAt, valueAt), "a bucket's keys ascend, and none is empty");
+    records.writeValue(record, data);
+    table.setUint32(at + fields.position, keyAt - at, true);
+    table.setUint32(at + fields.keySize, valueAt - keyAt, true);
+    if (isLeaf) {
+      table.setUint32(at + LEAF.flags, holds === "buckets" ? BUCKET_FLAG : 0, true);
+      table.setUint32(at + LEAF.valueSize, data.position - valueAt, true);
+    } else {
+      writePageNumber(table, holds[record]!.page, at + BRANCH.child);
+    }
+  }
+  invariant(data.position <= bytes.length, "records have the sizes that they gave");
+  bytes.fill(0, data.position);
+}
+
+/** Compares each key with the one before, where they lie. A native call for each costs too much. */
+class KeyOrder {
+  #bytes: Buffer;
+  #start = 0;
+  #end: number;
+
+  constructor(records: Records, first: number) {
+    this.#end = first === 0 ? 0 : records.keyBytes(first - 1);
+    this.#bytes = Buffer.allocUnsafe(this.#end);
+    if (first > 0) records.writeKey(first - 1, new FieldWriter(this.#bytes));
+  }
+
+  ascendsTo(bytes: Buffer, start: number, end: number): boolean {
+    const earlier = this.#bytes;
+    let left = this.#start;
+    let right = start;
+    for (; left < this.#end && right < end && earlier[left] === bytes[right]; right++) left++;
+    const ascends = right < end && (left === this.#end || earlier[left]! < bytes[right]!);
+    this.#bytes = bytes;
+    this.#start = start;
+    this.#end = end;
+    return ascends;
   }
 }
 
@@ -163,7 +219,7 @@ export function decodeNode(bytes: Buffer): Node {
 
 export function encodeBucket(root: number): Buffer {
   const bytes = Buffer.alloc(BUCKET_HEADER_BYTES);
-  writePageNumber(bytes, root, 0);
+  writePageNumber(viewOf(bytes), root, 0);
   return bytes;
 }
 
@@ -179,6 +235,11 @@ function readPageNumber(bytes: Buffer, at: number): number {
   return Number(bytes.readBigUInt64LE(at));
 }
 
-function writePageNumber(bytes: Buffer, page: number, at: number): void {
-  bytes.writeBigUInt64LE(BigInt(page), at);
+function writePageNumber(view: DataView, page: number, at: number): void {
+  view.setBigUint64(at, BigInt(page), true);
+}
+
+/** Its methods are built in, where Buffer's must be compiled while a one-off job waits. */
+function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }

@@ -1,75 +1,58 @@
 /**
  * Streams a snapshot file from front to back. Its first pages must give the root and the number of
- * pages, so the trees are laid out twice: from the sizes alone, and then for real. Each node is
- * written as soon as it is full, before its parent, so memory holds one node for each level.
+ * pages, so the trees are first laid out from the sizes alone, a level at a time from the leaves
+ * up. Keys and values are read only when their node is written, and are never kept.
  */
 import { createHash } from "node:crypto";
-import { KiB, MiB } from "../base/bytes.ts";
+import { KiB } from "../base/bytes.ts";
 import { invariant } from "../base/invariant.ts";
-import { NO_BYTES } from "../wire/protobuf.ts";
+import type { Work } from "../base/work.ts";
 import { ELEMENT_BYTES, HASH_BYTES, HEADER_BYTES, MAX_KEY_BYTES } from "./bolt-pages.ts";
 import { META_PAGES, encodeBucket, encodeMeta, encodeNode } from "./bolt-pages.ts";
-import type { BoltRecord, Element, Node } from "./bolt-pages.ts";
-
-/** A record whose bytes are asked for only when its page is written, and never kept. */
-export interface LazyRecord {
-  readonly keyBytes: number;
-  readonly valueBytes: number;
-  key(): Buffer;
-  value(): Buffer;
-}
-
-export interface BucketSource {
-  readonly name: string;
-  /** In key order, and the same at every call. `undefined` stands for work that found nothing. */
-  readonly records: () => Iterable<LazyRecord | undefined>;
-}
+import type { BoltRecord, NodePlan, Records } from "./bolt-pages.ts";
 
 export interface Chunk {
-  /** At most 1 MiB, and valid until the next step. */
+  /** Valid until the next step. */
   readonly bytes: Buffer;
   readonly remainingBytes: number;
 }
 
-type LazyElement = LazyRecord & Pick<Element, "child" | "isBucket">;
-
-interface LazyNode extends Omit<Node, "elements"> {
-  readonly elements: readonly LazyElement[];
-  /** The last element of its left neighbour. */
-  readonly before: LazyRecord;
-}
-
-/** A node that still takes elements. */
-interface OpenNode {
-  readonly elements: LazyElement[];
-  readonly before: LazyRecord;
-  sizeBytes: number;
-}
-
 const PAGE_BYTES = 4096;
-const CHUNK_BYTES = MiB;
+const CHUNK_BYTES = 256 * KiB;
 /** A node of several pages wastes less at its end: with 1 KB values, the file is a fifth smaller. */
 const NODE_BYTES = 8 * PAGE_BYTES;
-const SLICE_BYTES = 768 * KiB;
-/** What a record adds to a slice beyond its value, even if it is left out. */
-const RECORD_EFFORT_BYTES = 256;
+const NODES_PER_SLICE = 64;
 
-export function lazy({ key, value }: BoltRecord): LazyRecord {
-  return { keyBytes: key.length, valueBytes: value.length, key: () => key, value: () => value };
+/** Records that are in memory, in key order. */
+export function listed(list: readonly BoltRecord[]): Records {
+  return {
+    length: list.length,
+    keyBytes: (at) => list[at]!.key.length,
+    valueBytes: (at) => list[at]!.value.length,
+    writeKey: (at, writer) => writer.raw(list[at]!.key),
+    writeValue: (at, writer) => writer.raw(list[at]!.value),
+  };
 }
+
+export const sorted = (records: BoltRecord[]): BoltRecord[] =>
+  records.sort((a, b) => a.key.compare(b.key));
 
 /** Each step is a slice of work, and may give a chunk. The last is the SHA-256 of the others. */
 export function* writeBolt(
-  buckets: readonly BucketSource[],
+  buckets: ReadonlyMap<string, Records>,
   nodeBytes: number = NODE_BYTES,
-): Generator<Chunk | undefined, void, void> {
-  const plan = new Layout(nodeBytes);
-  for (const _ of plan.nodes(buckets)) yield;
+): Generator<Chunk | void, void, void> {
+  const layout = new Layout(nodeBytes);
+  const directory: BoltRecord[] = [];
+  for (const [name, records] of buckets) {
+    const root = yield* layout.addTree(records, "records");
+    directory.push({ key: Buffer.from(name), value: encodeBucket(root) });
+  }
+  const root = yield* layout.addTree(listed(sorted(directory)), "buckets");
 
   const hash = createHash("sha256");
-  let remainingBytes = plan.pageCount * PAGE_BYTES + HASH_BYTES;
-  for (const run of pages(buckets, plan)) {
-    if (run.length === 0) yield;
+  let remainingBytes = layout.pageCount * PAGE_BYTES + HASH_BYTES;
+  for (const run of pages(layout, root)) {
     for (let start = 0; start < run.length; start += CHUNK_BYTES) {
       const bytes = run.subarray(start, start + CHUNK_BYTES);
       hash.update(bytes);
@@ -80,124 +63,73 @@ export function* writeBolt(
   yield { bytes: hash.digest(), remainingBytes: 0 };
 }
 
-function* pages(buckets: readonly BucketSource[], plan: Layout): Generator<Buffer, void, void> {
-  const meta = { pageBytes: PAGE_BYTES, root: plan.root, pageCount: plan.pageCount };
+function* pages({ nodes, pageCount }: Layout, root: number): Generator<Buffer, void, void> {
+  const meta = { pageBytes: PAGE_BYTES, root, pageCount };
   yield Buffer.concat(
     [0, 1].map((page) => encodeMeta(page, { ...meta, transaction: BigInt(page) })),
   );
-  const layout = new Layout(plan.nodeBytes);
-  // A fresh buffer for each slice would soon cost a collection of the member's whole heap.
-  let scratch: Buffer = NO_BYTES;
-  for (const nodes of layout.nodes(buckets)) {
-    const length = nodes.reduce((sum, node) => sum + node.pageCount, 0) * PAGE_BYTES;
-    if (scratch.length < length) scratch = Buffer.allocUnsafe(2 * length);
-    const run = scratch.subarray(0, length).fill(0);
-    for (const node of nodes) {
-      encodeNode(filled(node), run.subarray((node.page - nodes[0]!.page) * PAGE_BYTES));
+  // A fresh buffer for each run would soon cost a collection of the member's whole heap.
+  let scratch = Buffer.allocUnsafe(CHUNK_BYTES);
+  let used = 0;
+  for (const node of nodes) {
+    const length = node.pageCount * PAGE_BYTES;
+    if (used + length > scratch.length) {
+      yield scratch.subarray(0, used);
+      used = 0;
+      if (length > scratch.length) scratch = Buffer.allocUnsafe(2 * length);
     }
-    yield run;
+    encodeNode(node, scratch.subarray(used, (used += length)));
   }
-  invariant(
-    layout.root === plan.root && layout.pageCount === plan.pageCount,
-    "a backup's records are the same in both passes",
-  );
-}
-
-function filled(node: LazyNode): Node {
-  let previous = node.before.key();
-  const elements = node.elements.map((element): Element => {
-    const [key, value] = [element.key(), element.value()];
-    invariant(key.compare(previous) > 0, "a bucket's keys ascend, and none is empty");
-    invariant(key.length <= MAX_KEY_BYTES, "a key is short enough for bbolt");
-    previous = key;
-    return { key, value, child: element.child, isBucket: element.isBucket };
-  });
-  return { ...node, elements };
+  yield scratch.subarray(0, used);
 }
 
 /** Packs records into nodes and gives those their pages. It looks at nothing but lengths. */
 class Layout {
-  readonly nodeBytes: number;
+  /** In the order of their pages. */
+  readonly nodes: NodePlan[] = [];
   pageCount = META_PAGES;
-  root = 0;
-  /** The open node at each level of the tree that is being built, from its leaf upwards. */
-  #levels: OpenNode[] = [];
-  readonly #finished: LazyNode[] = [];
+  readonly #nodeBytes: number;
 
   constructor(nodeBytes: number) {
-    this.nodeBytes = nodeBytes;
-  }
-
-  /** Yields all nodes, in the order of their pages, a slice of work at a time. */
-  *nodes(buckets: readonly BucketSource[]): Generator<LazyNode[], void, void> {
-    const directory: BoltRecord[] = [];
-    for (const bucket of buckets) {
-      const records = bucket.records()[Symbol.iterator]();
-      while (this.#addSlice(records)) yield this.#finished.splice(0);
-      directory.push({ key: Buffer.from(bucket.name), value: encodeBucket(this.#finishTree()) });
-    }
-    for (const entry of directory.sort((a, b) => a.key.compare(b.key))) {
-      this.#add(0, { ...lazy(entry), isBucket: true });
-    }
-    this.root = this.#finishTree();
-    yield this.#finished.splice(0);
-  }
-
-  /** Returns whether more may follow. */
-  #addSlice(records: Iterator<LazyRecord | undefined, unknown>): boolean {
-    for (let effort = 0; effort < SLICE_BYTES; effort += RECORD_EFFORT_BYTES) {
-      const { done, value: record } = records.next();
-      if (done === true) return false;
-      if (record === undefined) continue;
-      this.#add(0, record);
-      effort += record.valueBytes;
-    }
-    return true;
-  }
-
-  #add(height: number, element: LazyElement): void {
-    let level = (this.#levels[height] ??= openNode(NOTHING));
-    // bbolt needs two children in every branch. Closing a node one element late ensures that
-    // both it and the next one have two, even if the tree ends here.
-    if (level.sizeBytes > this.nodeBytes && level.elements.length > 2) {
-      const spilled = level.elements.pop()!;
-      level.sizeBytes -= sizeOf(spilled);
-      this.#add(height + 1, this.#close(height));
-      level = this.#levels[height] = openNode(level.elements.at(-1)!);
-      this.#add(height, spilled);
-    }
-    level.elements.push(element);
-    level.sizeBytes += sizeOf(element);
+    this.#nodeBytes = nodeBytes;
   }
 
   /** Returns the root's page. */
-  #finishTree(): number {
-    this.#levels[0] ??= openNode(NOTHING);
-    let height = 0;
-    for (; height < this.#levels.length - 1; height++) this.#add(height + 1, this.#close(height));
-    const { child } = this.#close(height);
-    this.#levels = [];
-    return child;
+  *addTree(records: Records, holds: NodePlan["holds"]): Work<number> {
+    const level = [this.#addNode(records, 0, holds)];
+    while (level.at(-1)!.end < records.length) {
+      if (level.push(this.#addNode(records, level.at(-1)!.end, holds)) % NODES_PER_SLICE === 0)
+        yield;
+    }
+    return level.length === 1 ? level[0]!.page : yield* this.addTree(firstKeys(level), level);
   }
 
-  /** Returns the element by which a parent points to the closed node. */
-  #close(height: number): LazyElement & { child: number } {
-    const { elements, before, sizeBytes } = this.#levels[height]!;
-    const page = this.pageCount;
+  #addNode(records: Records, start: number, holds: NodePlan["holds"]): NodePlan {
+    let sizeBytes = HEADER_BYTES;
+    let end = start;
+    for (; end < records.length; end++) {
+      const keyBytes = records.keyBytes(end);
+      invariant(keyBytes <= MAX_KEY_BYTES, "a key is short enough for bbolt");
+      const grownBytes = sizeBytes + ELEMENT_BYTES + keyBytes + records.valueBytes(end);
+      // bbolt needs two children in every branch: in this one, and in the next.
+      if (grownBytes > this.#nodeBytes && end - start >= 2 && records.length - end >= 2) break;
+      sizeBytes = grownBytes;
+    }
     const pageCount = Math.ceil(sizeBytes / PAGE_BYTES);
+    const node = { page: this.pageCount, pageCount, records, start, end, holds };
     this.pageCount += pageCount;
-    this.#finished.push({ page, pageCount, isLeaf: height === 0, elements, before });
-    const [first = NOTHING] = elements;
-    return { ...NOTHING, keyBytes: first.keyBytes, key: () => first.key(), child: page };
+    this.nodes.push(node);
+    return node;
   }
 }
 
-const NOTHING = lazy({ key: NO_BYTES, value: NO_BYTES });
-
-function openNode(before: LazyRecord): OpenNode {
-  return { elements: [], before, sizeBytes: HEADER_BYTES };
-}
-
-function sizeOf({ keyBytes, valueBytes }: LazyRecord): number {
-  return ELEMENT_BYTES + keyBytes + valueBytes;
+function firstKeys(nodes: readonly NodePlan[]): Records {
+  const { records } = nodes[0]!;
+  return {
+    length: nodes.length,
+    keyBytes: (at) => records.keyBytes(nodes[at]!.start),
+    valueBytes: () => 0,
+    writeKey: (at, writer) => records.writeKey(nodes[at]!.start, writer),
+    writeValue() {},
+  };
 }

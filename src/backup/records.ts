@@ -1,5 +1,6 @@
 // What etcd keeps in the buckets of its database. bolt-pages.ts explains the container, save.ts
 // fills it from a member, and snapshot-file.ts and restore.ts go the other way.
+import { DELETION_MARK, REVISION_BYTES, SEPARATOR } from "../mvcc/etcd-records.ts";
 import type { AlarmMember } from "../wire/messages.ts";
 import { readKeyValue } from "../wire/key-value.ts";
 import type { KeyValue } from "../wire/key-value.ts";
@@ -23,10 +24,6 @@ export const MEMBERSHIP_BUCKETS: readonly string[] = ["cluster", "members", "mem
 
 /** Revisions are written in 48 bits. Half of that leaves room for a lifetime of writes. */
 export const MAX_REVISION: number = 2 ** 47;
-
-const REVISION_BYTES = 17;
-const SEPARATOR = "_".charCodeAt(0);
-const DELETION_MARK = "t".charCodeAt(0);
 
 export interface Change {
   readonly revision: number;

@@ -5,7 +5,7 @@ import type { AuthContents } from "../auth/auth-store.ts";
 import type { Lease, Leases } from "../lease/leases.ts";
 import type { Member } from "../member/member.ts";
 import type { State } from "../member/state.ts";
-import { EtcdRecord } from "../mvcc/hash.ts";
+import { EtcdRecords } from "../mvcc/etcd-records.ts";
 import { Ranking } from "../mvcc/ranking.ts";
 import { SLICE } from "../mvcc/store.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
@@ -13,9 +13,9 @@ import { toKey } from "../wire/keys.ts";
 import type { AlarmMember } from "../wire/messages.ts";
 import { codecs } from "../wire/schema.ts";
 import { MAX_KEY_BYTES } from "./bolt-pages.ts";
-import type { BoltRecord } from "./bolt-pages.ts";
-import { lazy, writeBolt } from "./bolt-writer.ts";
-import type { BucketSource, Chunk, LazyRecord } from "./bolt-writer.ts";
+import type { BoltRecord, Records } from "./bolt-pages.ts";
+import { listed, sorted, writeBolt } from "./bolt-writer.ts";
+import type { Chunk } from "./bolt-writer.ts";
 import { Bucket, MEMBERSHIP_BUCKETS } from "./records.ts";
 import { encodeAlarm, encodeInteger, encodeLease, encodeRevision } from "./records.ts";
 
@@ -52,7 +52,7 @@ export async function* saveBackup(member: Member): AsyncGenerator<BackupChunk, v
     unpin: state.store.pin(),
   }));
   try {
-    const steps = writeBolt(await bucketsOf(member, instant));
+    const steps = fileOf(instant);
     for await (const chunk of oneEachTurn(member, instant.state, steps)) {
       if (chunk !== undefined) yield { ...chunk, revision: instant.revision };
     }
@@ -76,53 +76,38 @@ async function catchUp(member: Member): Promise<void> {
   if (isCutOff()) logger.warn({}, "there is no leader, so this backup may lack the latest writes");
 }
 
-async function bucketsOf(member: Member, instant: Instant): Promise<BucketSource[]> {
-  const { state, applied, compactRevision, auth, alarms } = instant;
-  const leases = await member.read("serializable", () =>
-    leaseRecords(state.leases, instant.leases),
+function* fileOf(instant: Instant): Generator<Chunk | void, void, void> {
+  const { state, applied, revision, compactRevision, auth, alarms } = instant;
+  const leases = yield* leaseRecords(state.leases, instant.leases);
+  // Without garbage, the file is the same however far a sweep has got.
+  const { rows } = state.store;
+  const history = yield* EtcdRecords.select(
+    state.store,
+    revision,
+    (row) => rows.garbageAt(row) > compactRevision,
   );
-  const bucket = (name: string, records: readonly BoltRecord[]): BucketSource => ({
-    name,
-    *records() {
-      for (const record of records) yield lazy(record);
-    },
-  });
   const marks = compactRevision < 0 ? [] : ["finishedCompactRev", "scheduledCompactRev"];
-  return [
-    { name: Bucket.history, records: () => history(instant) },
-    bucket(Bucket.leases, leases),
-    bucket(
-      Bucket.meta,
-      sorted([
-        named("consistent_index", encodeInteger(applied.index)),
-        named("term", encodeInteger(Math.max(1, applied.term))),
-        ...marks.map((mark) => named(mark, encodeRevision(compactRevision))),
-      ]),
-    ),
-    bucket(Bucket.auth, [
-      named("authEnabled", Buffer.of(auth.isEnabled ? 1 : 0)),
-      named("authRevision", encodeInteger(auth.revision)),
-    ]),
-    bucket(
-      Bucket.users,
-      auth.users.map((user) => named(user.name, codecs.User.encode(user))),
-    ),
-    bucket(
-      Bucket.roles,
-      auth.roles.map((role) => named(role.name, codecs.Role.encode(role))),
-    ),
-    bucket(Bucket.alarms, sorted(alarms.map(encodeAlarm))),
-    ...MEMBERSHIP_BUCKETS.map((name) => bucket(name, [])),
+  const meta = [
+    named("consistent_index", encodeInteger(applied.index)),
+    named("term", encodeInteger(Math.max(1, applied.term))),
+    ...marks.map((mark) => named(mark, encodeRevision(compactRevision))),
   ];
-}
-
-/** Garbage gives `undefined`, so that the file is the same however far a sweep has got. */
-function* history(instant: Instant): Iterable<LazyRecord | undefined> {
-  const { state, revision, compactRevision } = instant;
-  for (const version of state.store.timeline.from(0)) {
-    if (version.modRevision > revision) return;
-    yield version.garbageAt > compactRevision ? new EtcdRecord(state.store, version) : undefined;
-  }
+  const authMeta = [
+    named("authEnabled", Buffer.of(auth.isEnabled ? 1 : 0)),
+    named("authRevision", encodeInteger(auth.revision)),
+  ];
+  yield* writeBolt(
+    new Map<string, Records>([
+      [Bucket.leases, listed(leases)],
+      [Bucket.meta, listed(sorted(meta))],
+      [Bucket.auth, listed(authMeta)],
+      [Bucket.users, listed(auth.users.map((user) => named(user.name, codecs.User.encode(user))))],
+      [Bucket.roles, listed(auth.roles.map((role) => named(role.name, codecs.Role.encode(role))))],
+      [Bucket.alarms, listed(sorted(alarms.map(encodeAlarm)))],
+      ...MEMBERSHIP_BUCKETS.map((name) => [name, listed([])] as const),
+      [Bucket.history, history],
+    ]),
+  );
 }
 
 function* leaseRecords(book: Leases, leases: readonly Lease[]): Work<BoltRecord[]> {
@@ -144,9 +129,6 @@ function named(name: string | Buffer, value: Buffer): BoltRecord {
     `a backup cannot hold a user or role whose name is over ${MAX_KEY_BYTES} bytes; delete it`,
   );
 }
-
-const sorted = (records: BoltRecord[]): BoltRecord[] =>
-  records.sort((a, b) => a.key.compare(b.key));
 
 /** Damage starts a repair, and a repair or a snapshot from the leader ends the backup. */
 async function* oneEachTurn<Step>(

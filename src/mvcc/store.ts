@@ -118,9 +118,9 @@ export class Store {
   }
 
   /** Like `encoded`, for a pass over the whole history. It is a view: use it at once. */
-  peekEncoded(version: Version): Buffer {
-    const offset = this.rows.offset(this.rows.of(version));
-    return this.#backend.pages.peek(version.page, offset, version.length);
+  peekEncoded(row: Row): Buffer {
+    const { rows } = this;
+    return this.#backend.pages.peek(rows.page(row), rows.offset(row), rows.length(row));
   }
 
   /** Like `encoded`, straight into `target`. Returns the number of bytes. */

@@ -99,6 +99,13 @@ export class Timeline {
     for (const version of lastVersions) yield version;
   }
 
+  /** The first row of each page. Its neighbours must be read before the next sweep. */
+  *firstRows(): Generator<Row, void, void> {
+    for (let run = this.#runs[0]; run !== undefined; run = this.#runAfter(run.page.number)) {
+      yield run.first;
+    }
+  }
+
   /** About how many versions `from` would give. */
   estimateFrom(revision: number): number {
     return this.#added - (this.#runAt(revision)?.ordinal ?? this.#added);

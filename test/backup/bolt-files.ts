@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll } from "vitest";
 import type { BoltRecord } from "../../src/backup/bolt-pages.ts";
 import { BoltReader, type ReadOptions } from "../../src/backup/bolt-reader.ts";
-import { type Chunk, lazy, writeBolt } from "../../src/backup/bolt-writer.ts";
+import { type Chunk, listed, writeBolt } from "../../src/backup/bolt-writer.ts";
 
 export type Buckets = Record<string, BoltRecord[]>;
 
@@ -16,17 +16,14 @@ export function scratchFolder(): string {
 }
 
 export function save(path: string, buckets: Buckets) {
-  const sources = Object.entries(buckets).map(([name, all]) => ({
-    name,
-    records: () => all.map(lazy),
-  }));
+  const sources = new Map(Object.entries(buckets).map(([name, all]) => [name, listed(all)]));
   // Nodes of one page make deep trees of little data.
   const chunks = [...chunksOf(writeBolt(sources, 4096))];
   writeFileSync(path, Buffer.concat(chunks.map(({ bytes }) => bytes)));
   return chunks[0]!.bytes.length + chunks[0]!.remainingBytes;
 }
 
-export function* chunksOf(steps: Iterable<Chunk | undefined>) {
+export function* chunksOf(steps: Iterable<Chunk | void>) {
   for (const chunk of steps) if (chunk) yield { ...chunk, bytes: Buffer.from(chunk.bytes) };
 }
 

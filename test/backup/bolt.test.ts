@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 import { beforeAll, describe, expect, test } from "vitest";
 import { decodeMeta, decodeNode, encodeMeta, type Node } from "../../src/backup/bolt-pages.ts";
 import { BoltReader } from "../../src/backup/bolt-reader.ts";
-import { lazy, writeBolt } from "../../src/backup/bolt-writer.ts";
+import { listed, writeBolt } from "../../src/backup/bolt-writer.ts";
 import { OperatorError } from "../../src/base/operator-error.ts";
 import { Random } from "../support/random.ts";
 import { chunksOf, load, save, scratchFolder } from "./bolt-files.ts";
@@ -55,32 +55,29 @@ describe("writing", () => {
 
   test("it reads each value once, no faster than its chunks are taken", async () => {
     const all = records(40, undefined, () => 700_000);
-    let taken = 0;
-    const counted = all.map((record) => ({
-      ...lazy(record),
-      value: () => (taken++, record.value),
-    }));
+    let [taken, sent] = [0, 0];
+    const counted = { ...listed(all), writeValue: (at, to) => (taken++, to.raw(all[at]!.value)) };
     const parts: Buffer[] = [];
-    for (const { bytes } of chunksOf(writeBolt([{ name: "key", records: () => counted }]))) {
+    for (const { bytes } of chunksOf(writeBolt(new Map([["key", counted]])))) {
       expect(bytes.length).toBeLessThanOrEqual(1 << 20);
       parts.push(bytes);
-      expect(taken).toBeLessThanOrEqual(parts.length + 4);
+      sent += bytes.length;
+      expect(taken).toBeLessThanOrEqual(sent / 700_000 + 4);
     }
     expect(taken).toBe(all.length);
     await writeFile(path, parts);
     expect(isDeepStrictEqual(await load(path), { key: all })).toBe(true);
   });
 
-  test("a source that is unsorted or changes between passes is a bug", () => {
+  test("a source that is unsorted or outgrows its sizes is a bug", () => {
     // Some of these repeats fall between two leaves.
     for (let at = 1; at < 80; at++) {
       const key = records(80);
       key[at] = key[at - 1]!;
       expect(() => save(path, { key })).toThrow("keys ascend");
     }
-    let count = 0;
-    const steps = writeBolt([{ name: "key", records: () => records((count += 99)).map(lazy) }]);
-    expect(() => [...steps]).toThrow("same in both passes");
+    const steps = writeBolt(new Map([["key", { ...listed(records(99)), valueBytes: () => 0 }]]));
+    expect(() => [...steps]).toThrow(/out of bounds|the sizes that they gave/);
   });
 });
 
