@@ -71,6 +71,15 @@ export class Line {
     });
   }
 
+  /** Resolves with the size of the responses. Joining a large one would stall the other calls. */
+  drain({ path, frame }: Request): Promise<number> {
+    return new Promise((resolve, reject) => {
+      let bytes = 0;
+      const count = (chunk: Buffer): void => void (bytes += chunk.length);
+      this.#start(path, count, (error) => (error ? reject(error) : resolve(bytes))).end(frame);
+    });
+  }
+
   /** For setting up and checking, where cost is no concern. */
   async call<Name extends MethodName>(
     name: Name,
@@ -82,6 +91,14 @@ export class Line {
   open(
     path: string,
     onMessage: (message: Buffer) => void,
+    onEnd: (error: Error | undefined) => void,
+  ): ClientHttp2Stream {
+    return this.#start(path, unframing(onMessage), onEnd);
+  }
+
+  #start(
+    path: string,
+    onChunk: (chunk: Buffer) => void,
     onEnd: (error: Error | undefined) => void,
   ): ClientHttp2Stream {
     const stream = this.#request({
@@ -97,7 +114,7 @@ export class Line {
       if (status["grpc-status"] === "0") return onEnd(undefined);
       onEnd(new Error(`${path}: ${String(status["grpc-message"] ?? "the connection closed")}`));
     };
-    stream.on("response", onHeaders).on("trailers", onHeaders).on("data", unframing(onMessage));
+    stream.on("response", onHeaders).on("trailers", onHeaders).on("data", onChunk);
     return stream.on("error", onEnd).on("close", onClose);
   }
 

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { SortOrder, SortTarget } from "../../src/wire/messages.ts";
 import { Audience } from "../audience.ts";
-import { countOf, fill, inTurn, keyAt, pageThrough, putsOf, read, readRate } from "../data.ts";
+import { countOf, fill, inTurn, keyAt, pageThrough, putsOf, readRate } from "../data.ts";
 import { revisionOf, under, write } from "../data.ts";
 import { type Message, encode } from "../line.ts";
 import { duration, latenciesDuring, latency, rate, repeatedly } from "../measure.ts";
@@ -66,7 +66,8 @@ export const ranges: Suite = {
 };
 
 function listing(site: Site): Job {
-  return repeatedly(() => read(site.line(), encode("Range", ALL), keysOf(site)));
+  const list = encode("Range", ALL);
+  return repeatedly(async () => assert.ok((await site.line().drain(list)) > 256 * keysOf(site)));
 }
 
 /** Outdates every key, and returns the job of removing the old versions. */
