@@ -3,6 +3,7 @@ import { rules } from "../auth/rules.ts";
 import type { Rule } from "../auth/rules.ts";
 import type { Work } from "../base/work.ts";
 import { CommandKind } from "../member/entries.ts";
+import type { State } from "../member/state.ts";
 import { encodeResult } from "../mvcc/results.ts";
 import { read } from "../mvcc/txn.ts";
 import { etcdError } from "../wire/errors.ts";
@@ -26,17 +27,23 @@ import type { Call, Handlers, UnaryHandler } from "./service.ts";
 export function kvHandlers(context: ApiContext): Handlers {
   const { member, maxRequestBytes, maxTxnOps } = context;
 
+  function* answer(
+    state: State,
+    operation: Operation,
+    rule: Rule,
+    request: Buffer,
+    call: Call,
+  ): Work<Buffer> {
+    const { store } = state;
+    authorize(state, call.caller ?? "nobody", rule, request);
+    checkTrusted(state);
+    return yield* encodeResult(store, yield* read(store, operation), member.headers, call);
+  }
+
   const query = (operation: Operation, rule: Rule, request: Buffer, call: Call): Promise<Buffer> =>
-    member.read(consistencyOf(operation, member), function* (state): Work<Buffer> {
-      authorize(state, call.caller ?? "nobody", rule, request);
-      checkTrusted(state);
-      return yield* encodeResult(
-        state.store,
-        yield* read(state.store, operation),
-        member.headers,
-        call,
-      );
-    });
+    member.read(consistencyOf(operation, member), (state) =>
+      answer(state, operation, rule, request, call),
+    );
 
   const serving = (kind: CommandKind, decode: (request: Buffer) => Operation): UnaryHandler =>
     unary((request, call) => {

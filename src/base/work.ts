@@ -3,6 +3,9 @@ import type { Clock } from "./clock.ts";
 /**
  * Work that may be long. Heartbeats share the thread with it, so it yields about every
  * millisecond, and the state may have changed when it resumes. Short work never yields.
+ *
+ * Never define a `function*` for each request. V8 gives every such function a class of its own, in
+ * the old generation, and that keeps the whole request alive until the next full collection.
  */
 export type Work<Result> = Generator<void, Result, void>;
 

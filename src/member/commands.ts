@@ -13,7 +13,7 @@ import { write } from "../mvcc/txn.ts";
 import type { Allowance } from "../mvcc/txn.ts";
 import type { Entry, MemberId } from "../raft/types.ts";
 import { etcdError } from "../wire/errors.ts";
-import type { Headers } from "../wire/header.ts";
+import type { Headers, ResponseHeaderFields } from "../wire/header.ts";
 import { AlarmAction, AlarmType } from "../wire/messages.ts";
 import { decodeDeleteRange, decodePut, decodeTxn, someOperation } from "../wire/operations.ts";
 import type { Operation } from "../wire/operations.ts";
@@ -93,8 +93,8 @@ export function* applyCommand(command: Command, context: ApplyContext): Work<Buf
   }
 }
 
-function headerOf({ state, headers }: ApplyContext): { header: ReturnType<Headers["at"]> } {
-  return { header: headers.at(state.store.revision) };
+function headerOf({ state, headers }: ApplyContext): ResponseHeaderFields {
+  return headers.at(state.store.revision);
 }
 
 function checkAlarms({ alarms }: State, takesSpace: () => boolean): void {
@@ -114,7 +114,7 @@ function compact(request: Buffer, context: ApplyContext): Buffer {
   // Watchers that are in step must get their events before those are compacted.
   context.notifyWatchers();
   context.state.store.compact(Number(codecs.CompactionRequest.decode(request).revision));
-  return codecs.CompactionResponse.encode(headerOf(context));
+  return codecs.CompactionResponse.encode({ header: headerOf(context) });
 }
 
 function publish(request: Buffer, { state }: ApplyContext): Buffer {
@@ -136,7 +136,10 @@ function changeAlarm(request: Buffer, context: ApplyContext): Buffer {
   const raises = action === AlarmAction.ACTIVATE && alarm.alarm !== AlarmType.NONE;
   if (raises) alarms.raise(alarm);
   const isChanged = raises || (action === AlarmAction.DEACTIVATE && alarms.clear(alarm));
-  return codecs.AlarmResponse.encode({ ...headerOf(context), alarms: isChanged ? [alarm] : [] });
+  return codecs.AlarmResponse.encode({
+    header: headerOf(context),
+    alarms: isChanged ? [alarm] : [],
+  });
 }
 
 function grantLease(request: Buffer, context: ApplyContext): Buffer {
@@ -144,7 +147,9 @@ function grantLease(request: Buffer, context: ApplyContext): Buffer {
   checkAlarms(state, () => true);
   const { ID, TTL } = codecs.LeaseGrantRequest.decode(request);
   state.leases.grant(ID, Number(TTL), entry.index);
-  return isOrigin ? codecs.LeaseGrantResponse.encode({ ...headerOf(context), ID, TTL }) : NO_BYTES;
+  return isOrigin
+    ? codecs.LeaseGrantResponse.encode({ header: headerOf(context), ID, TTL })
+    : NO_BYTES;
 }
 
 function renewLease(request: Buffer, context: ApplyContext): Buffer {
@@ -153,14 +158,20 @@ function renewLease(request: Buffer, context: ApplyContext): Buffer {
   const lease = state.leases.all.get(ID);
   if (lease !== undefined) state.leases.renew(lease, entry.index);
   if (!isOrigin) return NO_BYTES;
-  return codecs.LeaseKeepAliveResponse.encode({ ...headerOf(context), ID, TTL: lease?.ttlSeconds });
+  return codecs.LeaseKeepAliveResponse.encode({
+    header: headerOf(context),
+    ID,
+    TTL: lease?.ttlSeconds,
+  });
 }
 
 function* revokeLease(request: Buffer, context: ApplyContext): Work<Buffer> {
   const { state } = context;
   checkAlarms(state, () => false);
   yield* state.leases.revoke(codecs.LeaseRevokeRequest.decode(request).ID, state.store);
-  return context.isOrigin ? codecs.LeaseRevokeResponse.encode(headerOf(context)) : NO_BYTES;
+  return context.isOrigin
+    ? codecs.LeaseRevokeResponse.encode({ header: headerOf(context) })
+    : NO_BYTES;
 }
 
 function* expireLeases(request: Buffer, { state, entry }: ApplyContext): Work<Buffer> {

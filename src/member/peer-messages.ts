@@ -137,11 +137,10 @@ function unpack(packed: unknown): PeerMessage {
     case DIGEST:
       return { kind: "digest", index: asCount(a), digest: asCount(b) };
     default: {
-      const message = unpackMessage(packed);
-      if (message.kind !== "append" || message.entries.length === 0) return message;
+      const message = unpackMessage(packed, keepable);
+      if (message.kind !== "append") return message;
       for (const { configuration } of message.entries) if (configuration) toRoster(configuration);
-      const entries = message.entries.map((entry) => ({ ...entry, data: keepable(entry.data) }));
-      return { ...message, entries };
+      return message;
     }
   }
 }

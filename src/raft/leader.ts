@@ -42,8 +42,8 @@ export function propose(
 ): ProposalOutcome {
   const { log } = node;
   if (leader.transfer) return "busy";
-  const place = { index: log.lastIndex + 1, term: node.term };
-  const entry = configuration ? { ...place, data, configuration } : { ...place, data };
+  const plain = { index: log.lastIndex + 1, term: node.term, data };
+  const entry = configuration ? { configuration, ...plain } : plain;
   const pendingBytes = log.bytesBetween(log.commitIndex, log.lastIndex);
   if (pendingBytes > 0 && pendingBytes + entryBytes(entry) > node.limits.uncommittedBytes) {
     return "busy";

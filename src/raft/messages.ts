@@ -103,6 +103,8 @@ const KINDS = [
   "readIndex",
 ] as const satisfies readonly Message["kind"][];
 
+type Keep = (data: Buffer) => Buffer;
+
 export function packMessage(message: Message): unknown[] {
   return [KINDS.indexOf(message.kind), message.term, ...packBody(message)];
 }
@@ -143,7 +145,8 @@ function packBody(message: Message): unknown[] {
   }
 }
 
-export function unpackMessage(fields: unknown): Message {
+/** `keep` may swap an entry's data for a copy. */
+export function unpackMessage(fields: unknown, keep: Keep = (data) => data): Message {
   const [code, packedTerm, ...body] = asList(fields);
   const kind = KINDS[asCount(code)];
   if (kind === undefined) throw malformed("a known kind of message");
@@ -155,7 +158,7 @@ export function unpackMessage(fields: unknown): Message {
         kind,
         term,
         prev,
-        entries: unpackEntries(body[2], prev, term),
+        entries: unpackEntries(body[2], prev, term, keep),
         commitIndex: asCount(body[3]),
         round: asCount(body[4]),
         urgent: asFlag(body[5]),
@@ -195,14 +198,14 @@ function packEntry({ term, data, configuration }: Entry): unknown[] {
   return configuration ? [term, data, packConfiguration(configuration)] : [term, data];
 }
 
-function unpackEntries(fields: unknown, prev: EntryId, leaderTerm: number): Entry[] {
+function unpackEntries(fields: unknown, prev: EntryId, leaderTerm: number, keep: Keep): Entry[] {
   let { index, term } = prev;
   return asList(fields).map((packed) => {
     const [packedTerm, data, configuration] = asList(packed);
     const earlierTerm = term;
     term = asCount(packedTerm);
     if (term < earlierTerm || term > leaderTerm) throw malformed("terms in order");
-    const entry = { index: ++index, term, data: asBytes(data) };
+    const entry = { index: ++index, term, data: keep(asBytes(data)) };
     if (configuration === undefined) return entry;
     return { ...entry, configuration: unpackConfiguration(configuration) };
   });

@@ -12,6 +12,7 @@ import type { Handler } from "@grpc/grpc-js/build/src/server-call.js";
 import { BaseServerInterceptingCall } from "@grpc/grpc-js/build/src/server-interceptors.js";
 import { UNREAD_MS } from "../api/service.ts";
 import { sizeOfAll } from "../base/bytes.ts";
+import { returnBuffer } from "../base/large-buffers.ts";
 import { etcdError } from "../wire/errors.ts";
 import { PREFIX_BYTES, framed } from "../wire/frame.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
@@ -75,7 +76,8 @@ const unchanged = (bytes: Buffer): Buffer => bytes;
 const passThrough = { path: "", serialize: unchanged, deserialize: unchanged };
 const noHeaders = {};
 const responseHeaders = { ":status": 200, "content-type": "application/grpc" };
-const responseOptions = { waitForTrailers: true, sendDate: false };
+// Node adds a missing `endStream` to its copy, and V8 would make a new class for each such copy.
+const responseOptions = { endStream: false, waitForTrailers: true, sendDate: false };
 const okTrailers = { "grpc-status": "0" };
 
 /** A longer message is cheaper to write beside its prefix than to copy behind it. */
@@ -202,8 +204,14 @@ export class BareCall extends BaseServerInterceptingCall {
     const sendFrom = (start: number): void => {
       stall.refresh();
       const end = start + PIECE_BYTES;
-      if (end >= message.length) stream.end(message.subarray(start));
-      else stream.write(message.subarray(start, end), (error) => error ?? sendFrom(end));
+      const isLast = end >= message.length;
+      stream.write(message.subarray(start, end), (error) => {
+        // After a reset, the socket may still be sending these bytes.
+        if (error || stream.closed || stream.destroyed) return;
+        if (isLast) returnBuffer(message);
+        else sendFrom(end);
+      });
+      if (isLast) stream.end();
     };
     stream.write(framed(NO_BYTES, message.length));
     sendFrom(0);

@@ -1,3 +1,4 @@
+import { borrowBuffer } from "../base/large-buffers.ts";
 import { FieldWriter, countSize, idSize, nestedSize } from "./protobuf.ts";
 
 export interface ResponseHeaderFields {
@@ -36,7 +37,7 @@ export class Headers {
   begin(revision: number, bodySize: number): FieldWriter {
     const term = this.#term();
     const size = this.#encodedIds.length + countSize(revision) + countSize(term);
-    const writer = new FieldWriter(Buffer.allocUnsafe(nestedSize(size) + bodySize));
+    const writer = new FieldWriter(borrowBuffer(nestedSize(size) + bodySize));
     return writer.nested(1, size).raw(this.#encodedIds).count(3, revision).count(4, term);
   }
 }

@@ -104,7 +104,7 @@ export class Contest {
     const success = [
       { requestPut: { key: keyBytes(key), value, lease, prevKv: true } },
       // This also asks for the permission to read the line.
-      { requestRange: { ...rangeFields(range), countOnly: true } },
+      { requestRange: { countOnly: true, ...rangeFields(range) } },
     ];
     const { header, responses } = await this.#ask("Txn", { success }, call);
     const modRevision = Number(header!.revision);

@@ -16,49 +16,57 @@ export function* toJson(
   message: Buffer,
   [before, after]: readonly [string, string],
 ): Work<Buffer[]> {
-  const reader = new BinaryReader(message);
-  const parts: Buffer[] = [];
-  let text = before;
+  const output: Output = { parts: [], text: before };
+  yield* writeMessage(type, new BinaryReader(message), message.length, output);
+  return [...output.parts, Buffer.from(output.text + after)];
+}
 
-  function* writeMessage({ fields }: DescMessage, end: number): Work<void> {
-    let last: DescField | undefined;
-    const begin = (field: DescField): string => {
-      if (field === last) return ",";
-      const separator = last === undefined ? "" : `${listEnd(last)},`;
-      last = field;
-      return `${separator}"${field.name}":${field.fieldKind === "list" ? "[" : ""}`;
-    };
-    text += "{";
-    while (reader.pos < end) {
-      const [number, wireType] = reader.tag();
-      const field = fields.find((candidate) => candidate.number === number);
-      if (field === undefined) {
-        reader.skip(wireType);
-      } else if (field.message !== undefined) {
-        text += begin(field);
-        yield* writeMessage(field.message, reader.uint32() + reader.pos);
-      } else if (
-        field.fieldKind === "list" &&
-        field.packed &&
-        wireType === WireType.LengthDelimited
-      ) {
-        const packedEnd = reader.uint32() + reader.pos;
-        while (reader.pos < packedEnd) text += begin(field) + readValue(field, reader);
-      } else {
-        const value = readValue(field, reader);
-        if (!isLeftOut(field, value)) text += begin(field) + value;
-      }
-    }
-    text += `${listEnd(last)}}`;
-    if (text.length >= SLICE_LENGTH) {
-      parts.push(Buffer.from(text));
-      text = "";
-      yield;
+interface Output {
+  readonly parts: Buffer[];
+  /** What follows the parts. */
+  text: string;
+}
+
+function* writeMessage(
+  { fields }: DescMessage,
+  reader: BinaryReader,
+  end: number,
+  output: Output,
+): Work<void> {
+  let last: DescField | undefined;
+  const begin = (field: DescField): string => {
+    if (field === last) return ",";
+    const separator = last === undefined ? "" : `${listEnd(last)},`;
+    last = field;
+    return `${separator}"${field.name}":${field.fieldKind === "list" ? "[" : ""}`;
+  };
+  output.text += "{";
+  while (reader.pos < end) {
+    const [number, wireType] = reader.tag();
+    const field = fields.find((candidate) => candidate.number === number);
+    if (field === undefined) {
+      reader.skip(wireType);
+    } else if (field.message !== undefined) {
+      output.text += begin(field);
+      yield* writeMessage(field.message, reader, reader.uint32() + reader.pos, output);
+    } else if (
+      field.fieldKind === "list" &&
+      field.packed &&
+      wireType === WireType.LengthDelimited
+    ) {
+      const packedEnd = reader.uint32() + reader.pos;
+      while (reader.pos < packedEnd) output.text += begin(field) + readValue(field, reader);
+    } else {
+      const value = readValue(field, reader);
+      if (!isLeftOut(field, value)) output.text += begin(field) + value;
     }
   }
-
-  yield* writeMessage(type, message.length);
-  return [...parts, Buffer.from(text + after)];
+  output.text += `${listEnd(last)}}`;
+  if (output.text.length >= SLICE_LENGTH) {
+    output.parts.push(Buffer.from(output.text));
+    output.text = "";
+    yield;
+  }
 }
 
 function listEnd(field: DescField | undefined): string {
