@@ -4,7 +4,7 @@ import type { ClientHttp2Stream, IncomingHttpHeaders } from "node:http2";
 import { unescape } from "node:querystring";
 import { StreamDecoder } from "@grpc/grpc-js/build/src/stream-decoder.js";
 import { Code, EtcdError, isEtcdError } from "../wire/errors.ts";
-import { PREFIX_BYTES, framed } from "../wire/frame.ts";
+import { PREFIX_BYTES, framed, isOneFrame } from "../wire/frame.ts";
 import { CompactedError, UnavailableError } from "./errors.ts";
 
 /** It is never called from inside a method of the link or the stream. */
@@ -26,7 +26,8 @@ export class Stream {
   readonly #http2: ClientHttp2Stream;
   readonly #carrier: Carrier;
   readonly #listener: Listener;
-  readonly #decoder = new StreamDecoder(ANY_LENGTH);
+  /** Most calls never need one, and its small buffers are dear. */
+  #decoder: StreamDecoder | undefined;
   /** The last that came. The status is in the trailers, or in the headers if nothing follows. */
   #headers: IncomingHttpHeaders = {};
   #isOver = false;
@@ -83,7 +84,12 @@ export class Stream {
   }
 
   #onData(chunk: Buffer): void {
-    for (const frame of this.#decoder.write(chunk)) {
+    // A copy, because the chunk is a view of all that was read with it.
+    const frames =
+      this.#decoder === undefined && isOneFrame(chunk)
+        ? [Buffer.from(chunk)]
+        : (this.#decoder ??= new StreamDecoder(ANY_LENGTH)).write(chunk);
+    for (const frame of frames) {
       if (!this.#isOver) this.#listener.onMessage(frame.subarray(PREFIX_BYTES));
     }
   }

@@ -14,7 +14,7 @@ import { UNREAD_MS } from "../api/service.ts";
 import { sizeOfAll } from "../base/bytes.ts";
 import { returnBuffer } from "../base/large-buffers.ts";
 import { etcdError } from "../wire/errors.ts";
-import { PREFIX_BYTES, framed } from "../wire/frame.ts";
+import { PREFIX_BYTES, framed, isOneFrame } from "../wire/frame.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 
 interface PrivateServer {
@@ -98,8 +98,12 @@ function deliverWhole(call: PrivateCall, chunk: Buffer): boolean {
   const isAwaited =
     call.isReadPending && call.readQueue.length === 0 && call.decoder.readState === 0;
   const size = chunk.length - PREFIX_BYTES;
-  const isWhole = size >= 0 && chunk[0] === 0 && chunk.readUInt32BE(1) === size;
-  if (!isAwaited || !isWhole || size > call.maxReceiveMessageSize || call.checkCancelled())
+  if (
+    !isAwaited ||
+    !isOneFrame(chunk) ||
+    size > call.maxReceiveMessageSize ||
+    call.checkCancelled()
+  )
     return false;
   call.isReadPending = false;
   call.listener?.onReceiveMessage(chunk.subarray(PREFIX_BYTES));

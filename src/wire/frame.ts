@@ -7,3 +7,9 @@ export function framed(start: Buffer, length: number = start.length): Buffer {
   frame.set(start, frame.writeUInt32BE(length, frame.writeUInt8(0)));
   return frame;
 }
+
+/** Whether these bytes are one uncompressed message behind its prefix, as most chunks are. */
+export function isOneFrame(chunk: Buffer): boolean {
+  const size = chunk.length - PREFIX_BYTES;
+  return size >= 0 && chunk[0] === 0 && chunk.readUInt32BE(1) === size;
+}
