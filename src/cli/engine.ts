@@ -10,7 +10,9 @@ export function tuneEngine(): void {
   // Node 20 has no middle tier, so one request at a time stays in slow code for many seconds.
   // Optimizing sooner ends that, and with less inlining the compiler leaves the cores to requests.
   if (process.versions.v8.startsWith("11.")) {
-    setFlagsFromString("--interrupt-budget=16000");
+    setFlagsFromString("--interrupt-budget=4000");
+    setFlagsFromString("--no-reset-ticks-on-ic-update");
+    setFlagsFromString("--no-reset-interrupt-on-ic-update");
     setFlagsFromString("--max-inlined-bytecode-size-cumulative=300");
   }
   // During a burst, V8 would take the objects of waiting requests for lasting ones, and from then on
