@@ -30,7 +30,10 @@ export interface Call {
 
 /** Messages to one client. The methods do nothing once the stream has closed. */
 export interface Responses {
-  /** Always takes the message. After `false`, send no more than you must until `onDrain`. */
+  /**
+   * Always takes the message, and may use its memory again if that was borrowed. After `false`,
+   * send no more than you must until `onDrain`.
+   */
   send(message: Buffer): boolean;
   /** Like `send` of the parts joined, where the transport can spare that copy. */
   sendParts?(parts: readonly Buffer[]): boolean;

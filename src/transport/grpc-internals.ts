@@ -176,8 +176,12 @@ export class BareCall extends BaseServerInterceptingCall {
   }
 
   override sendMessage(message: Buffer, onSent: () => void): void {
-    if (message.length < MAX_COPIED_BYTES) super.sendMessage(message, onSent);
-    else this.sendParts([message], onSent);
+    if (message.length < MAX_COPIED_BYTES) return super.sendMessage(message, onSent);
+    const { stream } = this as unknown as PrivateCall;
+    this.sendParts([message], () => {
+      if (!stream.closed && !stream.destroyed) returnBuffer(message);
+      onSent();
+    });
   }
 
   /** The parts go to the socket as they are, so many calls can share them. */
