@@ -6,7 +6,14 @@ const ROOM_BYTES = 96 * MiB;
 const [LEAST_PERCENT, MOST_PERCENT] = [25, 400];
 const CHECK_MS = 1000;
 
-export function tuneEngine(): void {
+/**
+ * Tunes V8 once the server is up. Any sooner, Node's own modules would load without their
+ * bytecode, and code that runs only at the start would be optimized for nothing.
+ */
+export async function startTuned<Server>(start: () => Promise<Server>): Promise<Server> {
+  setInterval(paceCollections, CHECK_MS).unref();
+  const server = await start();
+  paceCollections();
   // Node 20 has no middle tier, so one request at a time stays in slow code for many seconds.
   // Optimizing sooner ends that, and with less inlining the compiler leaves the cores to requests.
   if (process.versions.v8.startsWith("11.")) {
@@ -18,8 +25,7 @@ export function tuneEngine(): void {
   // During a burst, V8 would take the objects of waiting requests for lasting ones, and from then on
   // make them in the old generation. That slows transactions by a tenth.
   setFlagsFromString("--no-allocation-site-pretenuring");
-  paceCollections();
-  setInterval(paceCollections, CHECK_MS).unref();
+  return server;
 }
 
 /**

@@ -10,7 +10,7 @@ import { keepaliveOf, progressIntervalOf } from "./client-timers.ts";
 import { defineCommand } from "./command.ts";
 import type { Command } from "./command.ts";
 import { diallingTls, endpointsOf } from "./dialling.ts";
-import { tuneEngine } from "./engine.ts";
+import { startTuned } from "./engine.ts";
 import { all, flag, ignored, refused } from "./flags.ts";
 import type { Values } from "./flags.ts";
 import { boolean, duration, integer, listOf, oneOf, path, text, url } from "./formats.ts";
@@ -92,9 +92,8 @@ export const command: Command = defineCommand({
   async run(values) {
     const logger = openLogger(values.debug ? "debug" : "info");
     const options = proxyOptions(values, logger);
-    tuneEngine();
     await runUntilSignal(async () => {
-      const proxy = await startProxy(options);
+      const proxy = await startTuned(() => startProxy(options));
       logger.info({ url: proxy.urls[0]?.origin, endpoints: values.endpoints }, "serving clients");
       return { stop: () => proxy.close(), stopped: new Promise(() => {}) };
     }, logger);

@@ -1,5 +1,5 @@
 import { serverConfig } from "./config.ts";
-import { tuneEngine } from "./engine.ts";
+import { startTuned } from "./engine.ts";
 import { runUntilSignal } from "./lifetime.ts";
 import { openLogger } from "./logging.ts";
 import { gatherSettings } from "./server-settings.ts";
@@ -11,8 +11,6 @@ export async function runMember(args: readonly string[]): Promise<never> {
   for (const { level, setting, message } of notices) logger[level]({ setting }, message);
   return runUntilSignal(async () => {
     const { serve } = await import("./serve.ts");
-    // Not sooner: once V8's flags change, Node's own modules load without their bytecode.
-    tuneEngine();
-    return serve(config, logger);
+    return startTuned(() => serve(config, logger));
   }, logger);
 }
