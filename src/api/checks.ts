@@ -13,8 +13,9 @@ export function checkOperation(operation: Operation, maxTxnOps: number): void {
   const total = checkFields(operation, maxTxnOps);
   if (operation.kind !== "txn") return;
   if (total > Math.max(MAX_TOTAL_OPS, 2 * maxTxnOps)) throw etcdError("tooManyOps");
-  checkOverlaps(operation.success);
-  checkOverlaps(operation.failure);
+  for (const branch of [operation.success, operation.failure]) {
+    if (branch.length > 1 || branch[0]?.kind === "txn") checkOverlaps(branch);
+  }
 }
 
 /** Returns the number of operations in it. */

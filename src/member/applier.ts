@@ -9,7 +9,6 @@ import type { Headers } from "../wire/header.ts";
 import { applyCommand } from "./commands.ts";
 import type { ApplyContext } from "./commands.ts";
 import { decodeBatch } from "./entries.ts";
-import type { Command } from "./entries.ts";
 import type { Sizes } from "./environment.ts";
 import type { Proposer } from "./proposer.ts";
 import type { State } from "./state.ts";
@@ -165,7 +164,14 @@ export class Applier {
       };
       for (const command of batch?.commands ?? []) {
         context.recipient = proposals[position]?.asker;
-        const outcome = yield* outcomeOf(command, context);
+        let outcome: Buffer | EtcdError;
+        try {
+          const work = applyCommand(command, context);
+          outcome = Buffer.isBuffer(work) ? work : yield* work;
+        } catch (error) {
+          if (!(error instanceof EtcdError)) throw error;
+          outcome = error;
+        }
         if (context.isOrigin) host.proposer.settle(proposals[position++]!, outcome);
         if (host.clock.now() > this.#sliceEndsMs) yield;
       }
@@ -208,14 +214,5 @@ export class Applier {
       this.#flushing = undefined;
       this.#host.wake();
     });
-  }
-}
-
-function* outcomeOf(command: Command, context: ApplyContext): Work<Buffer | EtcdError> {
-  try {
-    return yield* applyCommand(command, context);
-  } catch (error) {
-    if (error instanceof EtcdError) return error;
-    throw error;
   }
 }

@@ -48,18 +48,18 @@ export type Publication = readonly [member: MemberId, listing: Listing];
 export type Expiry = readonly [term: number, leases: readonly [id: bigint, renewedIndex: number][]];
 export type EpochEnd = readonly [term: number, epoch: number];
 
-/** Returns the encoded response, which may be empty away from the origin. */
-export function* applyCommand(command: Command, context: ApplyContext): Work<Buffer> {
+/** Gives the encoded response, or the work that leads to it. Away from the origin it may be empty. */
+export function applyCommand(command: Command, context: ApplyContext): Buffer | Work<Buffer> {
   const { kind, request, caller } = command;
   const { state, entry } = context;
   if (state.auth.isEnabled) authorize(state, caller, commandRules[kind], request);
   switch (kind) {
     case CommandKind.Put:
-      return yield* changeKeys(decodePut(request), context);
+      return changeKeys(decodePut(request), context);
     case CommandKind.DeleteRange:
-      return yield* changeKeys(decodeDeleteRange(request), context);
+      return changeKeys(decodeDeleteRange(request), context);
     case CommandKind.Txn:
-      return yield* changeKeys(decodeTxn(request), context);
+      return changeKeys(decodeTxn(request), context);
     case CommandKind.Compact:
       return compact(request, context);
     case CommandKind.Publish:
@@ -73,9 +73,9 @@ export function* applyCommand(command: Command, context: ApplyContext): Work<Buf
     case CommandKind.LeaseRenew:
       return renewLease(request, context);
     case CommandKind.LeaseRevoke:
-      return yield* revokeLease(request, context);
+      return revokeLease(request, context);
     case CommandKind.LeaseExpire:
-      return yield* expireLeases(request, context);
+      return expireLeases(request, context);
     case CommandKind.LeaseEpoch:
       return endEpoch(request, context);
     case CommandKind.ChangeAuth:
@@ -104,10 +104,12 @@ function checkAlarms({ alarms }: State, takesSpace: () => boolean): void {
 
 function* changeKeys(operation: Operation, context: ApplyContext): Work<Buffer> {
   const { state, isOrigin, headers, allowance } = context;
-  checkAlarms(state, () => someOperation(operation, ({ kind }) => kind === "put"));
+  checkAlarms(state, () => someOperation(operation, isPut));
   const result = yield* write(state.store, operation, isOrigin, allowance);
   return isOrigin ? yield* encodeResult(state.store, result, headers, context.recipient) : NO_BYTES;
 }
+
+const isPut = ({ kind }: Operation): boolean => kind === "put";
 
 function compact(request: Buffer, context: ApplyContext): Buffer {
   checkAlarms(context.state, () => false);

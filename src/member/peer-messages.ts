@@ -56,8 +56,11 @@ const DIGEST = 37;
 /** A frame ends with the message that takes it past this size. */
 const FRAME_BYTES = MiB;
 
-/** Each frame must be copied before the next is taken. */
-export function* encodeFrames(messages: readonly PeerMessage[]): Iterable<Buffer> {
+/** `send` must copy each frame at once. */
+export function encodeFrames(
+  messages: readonly PeerMessage[],
+  send: (frame: Buffer) => void,
+): void {
   let packed: unknown[] = [];
   let bytes = 0;
   for (const message of messages) {
@@ -65,11 +68,11 @@ export function* encodeFrames(messages: readonly PeerMessage[]): Iterable<Buffer
     if (message.kind === "propose") bytes += message.data.length;
     if (message.kind === "append") for (const { data } of message.entries) bytes += data.length;
     if (bytes < FRAME_BYTES) continue;
-    yield packForNow(packed);
+    send(packForNow(packed));
     packed = [];
     bytes = 0;
   }
-  if (packed.length > 0) yield packForNow(packed);
+  if (packed.length > 0) send(packForNow(packed));
 }
 
 export function decodeFrame(frame: Buffer): PeerMessage[] {

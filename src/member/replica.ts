@@ -286,7 +286,7 @@ export class Replica {
     for (const { to, message } of raft.takeMessages()) this.#send(to, message);
     this.#invitations.sendNew();
     for (const [to, messages] of this.#outbox) {
-      for (const frame of encodeFrames(messages)) this.environment.network.send(to, frame);
+      encodeFrames(messages, (frame) => this.environment.network.send(to, frame));
     }
     this.#outbox.clear();
     this.#isTurnDue = false;
@@ -360,10 +360,12 @@ export class Replica {
   }
 
   async #write(write: LogWrite): Promise<void> {
-    await this.#sync("log", this.environment.walFolder.path, async () => {
-      if (write.restartAt !== undefined) await this.replacement.swapped;
-      await this.wal.write(write);
-    });
+    const { wal, replacement } = this;
+    const written =
+      write.restartAt === undefined
+        ? wal.write(write)
+        : replacement.swapped.then(() => wal.write(write));
+    await this.#sync("log", this.environment.walFolder.path, written);
     if (this.isStopped) return;
     this.raft.writeFinished();
     this.wake();
@@ -372,18 +374,18 @@ export class Replica {
   async #flush(state: State, at: Checkpoint): Promise<void> {
     const { store, backend } = state;
     const isSwept = store.sweptRevision >= store.sweepableRevision;
-    await this.#sync("state", this.environment.stateHome.path, () => backend.flush(at));
+    await this.#sync("state", this.environment.stateHome.path, backend.flush(at));
     if (this.isStopped || state !== this.applier.state) return;
     this.wal.trim(this.raft.trim(at.index, this.options.sizes));
     if (isSwept && backend.isWorthReclaiming) void this.reclaim(state);
   }
 
   /** A failed sync is never retried: the retry could report success for data that was dropped. */
-  async #sync(of: "log" | "state", path: string, write: () => Promise<void>): Promise<void> {
+  async #sync(of: "log" | "state", path: string, written: Promise<void>): Promise<void> {
     const { clock, onSync } = this.environment;
     const startMs = clock.now();
     try {
-      await write();
+      await written;
       onSync?.(of, clock.now() - startMs);
     } catch (error) {
       this.fail(explainWriteFailure(path, error));

@@ -6,10 +6,12 @@ import { visit } from "./range.ts";
 import type { Store } from "./store.ts";
 import type { Version } from "./version.ts";
 
+export function holdsForKey(store: Store, compare: Compare, revision: number): boolean {
+  return holds(store, compare, store.index.at(compare.start, revision));
+}
+
 /** Whether the compare holds for every key that it covers at `revision`. */
-export function* holdsAt(store: Store, compare: Compare, revision: number): Work<boolean> {
-  if (compare.end === undefined)
-    return holds(store, compare, store.index.at(compare.start, revision));
+export function* holdsForRange(store: Store, compare: Compare, revision: number): Work<boolean> {
   let isEmpty = true;
   const readsValues = compare.target === CompareTarget.VALUE;
   const held = yield* visit(store, compare, revision, readsValues, (version) => {

@@ -1,11 +1,12 @@
 // Runs a request in two steps. `plan` picks the branches and makes every check that can fail, all
 // against the state before the request. `run` then cannot fail, so nothing is ever undone.
+// A generator costs about as much as a put, so steps that cannot be long are called directly.
 import { MiB } from "../base/bytes.ts";
 import { unreachable } from "../base/invariant.ts";
 import type { Work } from "../base/work.ts";
 import { etcdError } from "../wire/errors.ts";
-import type { Compare, DeleteRange, Operation, Put, Range } from "../wire/operations.ts";
-import { holdsAt } from "./compare.ts";
+import type { Compare, DeleteRange, Operation, Put, Range, Txn } from "../wire/operations.ts";
+import { holdsForKey, holdsForRange } from "./compare.ts";
 import { find, visit } from "./range.ts";
 import { MAX_RESPONSE_BYTES, deleteResult, putResult, rangeResult, txnResult } from "./results.ts";
 import type { Result } from "./results.ts";
@@ -33,7 +34,9 @@ export const newAllowance = (): Allowance => ({ copyBytes: 256 * MiB });
 /** Runs a request that changes nothing. A write may be under way; it sees none of that. */
 export function* read(store: Store, operation: Operation): Work<Result> {
   const execution = new Execution(store, true);
-  return yield* execution.run(yield* execution.plan(operation));
+  const plan =
+    operation.kind === "txn" ? yield* execution.plan(operation) : execution.check(operation);
+  return yield* execution.run(plan);
 }
 
 /** Runs a request as one revision. Without `isAnswered`, its result is not worth encoding. */
@@ -44,10 +47,11 @@ export function* write(
   allowance: Allowance = newAllowance(),
 ): Work<Result> {
   const execution = new Execution(store, isAnswered);
-  const plan = yield* execution.plan(operation);
+  const plan =
+    operation.kind === "txn" ? yield* execution.plan(operation) : execution.check(operation);
   if (execution.copyBytes > allowance.copyBytes) throw etcdError("tooManyRequests");
   allowance.copyBytes -= execution.copyBytes;
-  const result = yield* execution.run(plan);
+  const result = plan.kind === "put" ? execution.put(plan) : yield* execution.run(plan);
   store.commit();
   return result;
 }
@@ -75,22 +79,21 @@ class Execution {
     this.#revision = this.#before = store.revision;
   }
 
-  *plan(operation: Operation): Work<Step> {
-    if (operation.kind !== "txn") return this.#check(operation);
-    const succeeded = yield* this.#allHold(operation.compares);
+  *plan(operation: Txn): Work<Step> {
+    let succeeded = true;
+    for (const compare of operation.compares) {
+      if (this.#endsSlice(effortOf(compare))) yield;
+      succeeded =
+        compare.end === undefined
+          ? holdsForKey(this.#store, compare, this.#before)
+          : yield* holdsForRange(this.#store, compare, this.#before);
+      if (!succeeded) break;
+    }
     const steps: Step[] = [];
     for (const each of succeeded ? operation.success : operation.failure) {
-      steps.push(each.kind === "txn" ? yield* this.plan(each) : this.#check(each));
+      steps.push(each.kind === "txn" ? yield* this.plan(each) : this.check(each));
     }
     return { kind: "branch", succeeded, steps };
-  }
-
-  *#allHold(compares: readonly Compare[]): Work<boolean> {
-    for (const compare of compares) {
-      if (this.#endsSlice(effortOf(compare))) yield;
-      if (!(yield* holdsAt(this.#store, compare, this.#before))) return false;
-    }
-    return true;
   }
 
   #endsSlice(effort: number): boolean {
@@ -99,7 +102,7 @@ class Execution {
     return true;
   }
 
-  #check(step: Range | Put | DeleteRange): Step {
+  check(step: Range | Put | DeleteRange): Step {
     if (step.kind === "range" && step.revision > 0) {
       this.#store.checkReadable(step.revision, this.#before);
     } else if (step.kind === "put") {
@@ -114,7 +117,7 @@ class Execution {
   *run(step: Step): Work<Result> {
     switch (step.kind) {
       case "put":
-        return this.#put(step);
+        return this.put(step);
       case "delete":
         return yield* this.#delete(step);
       case "range":
@@ -122,7 +125,7 @@ class Execution {
       case "branch": {
         const results: Result[] = [];
         for (const each of step.steps) {
-          results.push(yield* this.run(each));
+          results.push(each.kind === "put" ? this.put(each) : yield* this.run(each));
           if (this.#endsSlice(1)) yield;
         }
         return txnResult(this.#revision, step.succeeded, results);
@@ -145,7 +148,7 @@ class Execution {
     return result;
   }
 
-  #put(put: Put): Result {
+  put(put: Put): Result {
     const value = put.ignoreValue ? this.#store.value(this.#existing(put)) : put.value;
     const lease = put.ignoreLease ? this.#existing(put).lease : put.lease;
     const previous = this.#store.put(put.key, value, lease);

@@ -27,8 +27,13 @@ export function majorityIndex(
   configuration: Configuration,
   indexOf: (voter: MemberId) => number,
 ): number {
-  const descending = configuration.voters.map(indexOf).sort((a, b) => b - a);
-  return descending[majorityOf(configuration) - 1] ?? 0;
+  let highest = 0;
+  for (const voter of configuration.voters) {
+    const index = indexOf(voter);
+    if (index > highest && hasMajority(configuration, (it) => indexOf(it) >= index))
+      highest = index;
+  }
+  return highest;
 }
 
 export function isSoleVoter({ voters }: Configuration, id: MemberId): boolean {

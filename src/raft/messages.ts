@@ -147,10 +147,11 @@ function packBody(message: Message): unknown[] {
 
 /** `keep` may swap an entry's data for a copy. */
 export function unpackMessage(fields: unknown, keep: Keep = (data) => data): Message {
-  const [code, packedTerm, ...body] = asList(fields);
-  const kind = KINDS[asCount(code)];
+  const list = asList(fields);
+  const kind = KINDS[asCount(list[0])];
   if (kind === undefined) throw malformed("a known kind of message");
-  const term = asCount(packedTerm);
+  const term = asCount(list[1]);
+  const body = list.slice(2);
   switch (kind) {
     case "append": {
       const prev = unpackEntryId(body[0], body[1]);

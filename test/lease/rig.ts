@@ -65,6 +65,7 @@ export class LeaseRig {
   private apply(kind: CommandKind, request: Buffer) {
     const entry = { index: ++this.index, term: TERM, data: request, configuration: undefined };
     const context = { state: this.state, entry, isOrigin: true, headers, notifyWatchers() {} };
-    return finish(applyCommand({ kind, request, user: "" }, context));
+    const work = applyCommand({ kind, request, user: "" }, context);
+    return Buffer.isBuffer(work) ? work : finish(work);
   }
 }

@@ -87,8 +87,11 @@ const MESSAGES: PeerMessage[] = [
   { kind: "digest", index: 3, digest: 4 },
 ];
 
-const framesOf = (messages: PeerMessage[]) =>
-  Array.from(encodeFrames(messages), (frame) => Buffer.from(frame));
+const framesOf = (messages: PeerMessage[]) => {
+  const frames: Buffer[] = [];
+  encodeFrames(messages, (frame) => frames.push(Buffer.from(frame)));
+  return frames;
+};
 
 test("a frame is refused, or all of it can be used and passed on", () =>
   fuzz(
