@@ -10,7 +10,7 @@ import type { Checkpoint } from "../raft/types.ts";
 import { DamageError } from "./database.ts";
 import type { Batch, Pair } from "./database.ts";
 
-export const STATE_FORMAT = 1;
+const STATE_FORMAT = 1;
 
 /** A key's first byte. Pages sort first, so that a new LevelDB table overlaps no older pages. */
 export const PAGE = 1;

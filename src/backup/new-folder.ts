@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { makeDirectory } from "../base/directories.ts";
-import { OperatorError } from "../base/operator-error.ts";
 import { diskFolder } from "../base/folder.ts";
+import { OperatorError } from "../base/operator-error.ts";
 
 /** A fresh volume has this. */
 const HARMLESS = "lost+found";

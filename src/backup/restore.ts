@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { levelHome } from "../backend/level.ts";
 import { MiB } from "../base/bytes.ts";
+import { diskFolder } from "../base/folder.ts";
 import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { DEFAULT_SIZES } from "../member/environment.ts";
@@ -11,7 +12,6 @@ import { createStorage } from "../member/storage.ts";
 import type { Birth } from "../member/storage.ts";
 import { writeVersion } from "../mvcc/timeline.ts";
 import type { Checkpoint } from "../raft/types.ts";
-import { diskFolder } from "../base/folder.ts";
 import { buildFolder, refuseUsedFolder } from "./new-folder.ts";
 import { MAX_REVISION } from "./records.ts";
 import { SnapshotFile } from "./snapshot-file.ts";

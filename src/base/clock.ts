@@ -1,5 +1,8 @@
 export type Cancel = () => void;
 
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
+
 /** Time and scheduling, passed in so that a simulation can run the same code on its own clock. */
 export interface Clock {
   /** Milliseconds from an arbitrary start. It never goes back. */

@@ -1,9 +1,10 @@
+import { LONGEST_TIMER_MS } from "../base/clock.ts";
 import { setMaxListeners } from "node:events";
 import { EtcdError, isEtcdError } from "../wire/errors.ts";
 import type { CallOptions, Connection } from "./connection.ts";
 import { LostError } from "./errors.ts";
 import { call } from "./kv.ts";
-import { LONGEST_TIMER_MS, onAbort } from "./limit.ts";
+import { onAbort } from "./limit.ts";
 import type { Link } from "./link.ts";
 
 export interface LeaseOptions extends CallOptions {

@@ -1,7 +1,5 @@
+import { LONGEST_TIMER_MS } from "../base/clock.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
-
-/** Node runs a longer timer at once. */
-export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 
 /** The timeout and the signal of one call, as one. */
 export class Limit {

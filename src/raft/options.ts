@@ -1,3 +1,4 @@
+import { MiB } from "../base/bytes.ts";
 import type { MemberId } from "./types.ts";
 
 export interface RaftOptions {
@@ -22,13 +23,11 @@ export interface Limits {
   readonly pendingReads: number;
 }
 
-const MIB = 1024 * 1024;
-
 export const DEFAULT_LIMITS: Limits = {
-  appendBytes: MIB,
+  appendBytes: MiB,
   windowAppends: 512,
-  windowBytes: 16 * MIB,
-  uncommittedBytes: 64 * MIB,
+  windowBytes: 16 * MiB,
+  uncommittedBytes: 64 * MiB,
   pendingReads: 1024,
 };
 

@@ -8,6 +8,7 @@ import type {
   UnaryHandler,
 } from "../api/service.ts";
 import { sizeOfAll } from "../base/bytes.ts";
+import { LONGEST_TIMER_MS } from "../base/clock.ts";
 import { Code, EtcdError } from "../wire/errors.ts";
 import { crash } from "./crash.ts";
 import type { MethodTraffic } from "./metrics/traffic.ts";
@@ -44,7 +45,7 @@ export interface Status {
 }
 
 /** The connection that a call came over. */
-export interface Caller {
+export interface ClientConnection {
   readonly commonName: string | undefined;
   /** The client has probably reset one of its streams. */
   onReset(): void;
@@ -57,9 +58,9 @@ export interface Endpoint {
 }
 
 /** A stream is backed up while this much waits for its client. */
-const maxUnsentBytes = 512 * 1024;
+const MAX_UNSENT_BYTES = 512 * 1024;
 /** What a waiting message costs beyond its bytes, so that tiny ones are bounded too. */
-const messageOverheadBytes = 128;
+const MESSAGE_OVERHEAD_BYTES = 128;
 
 const ok: Status = { code: Code.OK, details: "" };
 const statusOf = ({ code, message }: EtcdError): Status => ({ code, details: message });
@@ -69,8 +70,7 @@ const noRequest = (): EtcdError => new EtcdError(Code.Internal, "grpc: no reques
 const deadlineExceeded = (): EtcdError =>
   new EtcdError(Code.DeadlineExceeded, "context deadline exceeded");
 
-const msPerUnit: Record<string, number> = { H: 3.6e6, M: 6e4, S: 1e3, m: 1, u: 1e-3, n: 1e-6 };
-const longestTimerMs = 2 ** 31 - 1;
+const MS_PER_UNIT: Record<string, number> = { H: 3.6e6, M: 6e4, S: 1e3, m: 1, u: 1e-3, n: 1e-6 };
 
 /** The calls that are in progress on one server. */
 export class Calls {
@@ -80,13 +80,13 @@ export class Calls {
   #onIdle = ignore;
   #refusal: EtcdError | undefined;
 
-  serve(endpoint: Endpoint, wire: Wire, caller: Caller): void {
+  serve(endpoint: Endpoint, wire: Wire, connection: ClientConnection): void {
     if (this.#refusal !== undefined) return wire.sendStatus(statusOf(this.#refusal));
     const { handler } = endpoint;
     wire.start(
       handler.kind === "unary"
-        ? new UnaryCall(this, endpoint, wire, caller, handler)
-        : new StreamCall(this, endpoint, wire, caller, handler),
+        ? new UnaryCall(this, endpoint, wire, connection, handler)
+        : new StreamCall(this, endpoint, wire, connection, handler),
     );
   }
 
@@ -125,7 +125,7 @@ class CallView implements Call {
   }
 
   commonName(): string | undefined {
-    return this.#call.caller.commonName;
+    return this.#call.connection.commonName;
   }
 
   onCancel(listener: () => void): void {
@@ -139,7 +139,7 @@ class CallView implements Call {
 
 abstract class OpenCall<Kind extends Handler = Handler> implements WireListener {
   readonly wire: Wire;
-  readonly caller: Caller;
+  readonly connection: ClientConnection;
   /** Its place among the open calls. */
   slot = 0;
   protected readonly endpoint: Endpoint;
@@ -151,11 +151,17 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   #reservedBytes = 0;
   #deadline: NodeJS.Timeout | undefined;
 
-  constructor(calls: Calls, endpoint: Endpoint, wire: Wire, caller: Caller, handler: Kind) {
+  constructor(
+    calls: Calls,
+    endpoint: Endpoint,
+    wire: Wire,
+    connection: ClientConnection,
+    handler: Kind,
+  ) {
     this.#calls = calls;
     this.endpoint = endpoint;
     this.wire = wire;
-    this.caller = caller;
+    this.connection = connection;
     this.handler = handler;
   }
 
@@ -185,7 +191,7 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   onCancel(): void {
     this.#release();
     if (this.state !== "open") return;
-    this.caller.onReset();
+    this.connection.onReset();
     this.#cancel(Code.Canceled);
   }
 
@@ -205,15 +211,15 @@ abstract class OpenCall<Kind extends Handler = Handler> implements WireListener 
   abort(error: EtcdError): void {
     if (this.state !== "open") return;
     this.wire.sendStatus(statusOf(error));
-    this.caller.onReset();
+    this.connection.onReset();
     this.#cancel(error.code);
   }
 
   /** Clients keep their own deadlines, so only a call that can be stopped pays for a timer. */
   protected enforceDeadline(): void {
     const [, count, unit = ""] = /^(\d+)(\w)$/.exec(this.wire.header("grpc-timeout") ?? "") ?? [];
-    const timeoutMs = Math.ceil(Number(count) * (msPerUnit[unit] ?? NaN));
-    if (timeoutMs <= longestTimerMs) {
+    const timeoutMs = Math.ceil(Number(count) * (MS_PER_UNIT[unit] ?? NaN));
+    if (timeoutMs <= LONGEST_TIMER_MS) {
       this.#deadline ??= setTimeout(() => this.abort(deadlineExceeded()), timeoutMs);
     }
   }
@@ -316,23 +322,23 @@ class StreamCall extends OpenCall<StreamHandler> implements Responses {
   /** Returns what to call once the message is sent. */
   #countUnsent(bytes: number): () => void {
     this.endpoint.traffic?.onResponse(bytes);
-    const cost = bytes + messageOverheadBytes;
+    const cost = bytes + MESSAGE_OVERHEAD_BYTES;
     this.#unsentBytes += cost;
-    if (this.#unsentBytes >= maxUnsentBytes) this.#backedUp = true;
+    if (this.#unsentBytes >= MAX_UNSENT_BYTES) this.#backedUp = true;
     return () => this.#onSent(cost);
   }
 
   protected override leave(state: "ended" | "cancelled", code: Code): void {
     super.leave(state, code);
     // A client that has not finished sending resets a stream that the server ends.
-    if (state === "ended" && this.endpoint.requestStream) this.caller.onReset();
+    if (state === "ended" && this.endpoint.requestStream) this.connection.onReset();
     // Later, because the conversation may be the one that is ending the call.
     process.nextTick(() => this.#conversation?.onClose());
   }
 
   #onSent(cost: number): void {
     this.#unsentBytes -= cost;
-    if (!this.#backedUp || this.#unsentBytes > maxUnsentBytes / 2) return;
+    if (!this.#backedUp || this.#unsentBytes > MAX_UNSENT_BYTES / 2) return;
     this.#backedUp = false;
     // A waiting request goes first, or a busy stream would never hear that a watch is cancelled.
     const held = this.#held;

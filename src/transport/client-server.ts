@@ -11,10 +11,10 @@ import { Calls } from "./calls.ts";
 import type { Endpoint } from "./calls.ts";
 import { Uploads } from "./gateway/uploads.ts";
 import { GrpcServer } from "./grpc-server.ts";
-import { healthHandlers, healthService } from "./health.ts";
+import { healthHandlers, HEALTH_SERVICE } from "./health.ts";
 import { createHttpServer } from "./http-server.ts";
 import type { Gateway } from "./http-server.ts";
-import { defaultHandshakeTimeoutMs, listen } from "./listeners.ts";
+import { DEFAULT_HANDSHAKE_TIMEOUT_MS, listen } from "./listeners.ts";
 import type { ListenOptions } from "./listeners.ts";
 import type { Traffic } from "./metrics/traffic.ts";
 import { mendAuthority } from "./old-go-clients.ts";
@@ -55,7 +55,7 @@ const DEFAULT_DRAIN_MS = 1000;
 const FAREWELL_MS = 200;
 
 export async function serveClients(options: ClientServerOptions): Promise<RunningServer> {
-  const { handshakeTimeoutMs = defaultHandshakeTimeoutMs } = options;
+  const { handshakeTimeoutMs = DEFAULT_HANDSHAKE_TIMEOUT_MS } = options;
   const maxMessageBytes = options.maxRequestBytes + REQUEST_SLACK_BYTES;
   const certificatesNameUsers = options.tls?.clientCertAuth === true;
   const maxConcurrentStreams = options.maxConcurrentStreams ?? DEFAULT_MAX_CONCURRENT_STREAMS;
@@ -87,7 +87,7 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
     const handler = options.handlers[name];
     if (handler !== undefined) endpoints.set(name, add(service, name, handler, requestStream));
   }
-  for (const [name, handler] of Object.entries(healthHandlers)) add(healthService, name, handler);
+  for (const [name, handler] of Object.entries(healthHandlers)) add(HEALTH_SERVICE, name, handler);
 
   const namesUser = ({ socket }: IncomingMessage): boolean =>
     certificatesNameUsers && options.isAuthEnabled?.() === true && Boolean(commonNameOf(socket));

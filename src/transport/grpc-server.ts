@@ -5,10 +5,10 @@ import type { Socket } from "node:net";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
 import { StreamTables } from "../base/stream-tables.ts";
-import type { Caller } from "./calls.ts";
+import type { ClientConnection } from "./calls.ts";
 import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-internals.ts";
 import type { Room } from "./grpc-internals.ts";
-import { defaultHandshakeTimeoutMs } from "./listeners.ts";
+import { DEFAULT_HANDSHAKE_TIMEOUT_MS } from "./listeners.ts";
 import { commonNameOf } from "./sockets.ts";
 import type { Keepalive } from "./sockets.ts";
 
@@ -35,10 +35,10 @@ function keepaliveOptions(keepalive: Keepalive | undefined): ChannelOptions {
 
 // Node breaks a connection, with all its streams, past 1,000 resets, and forgives 33 a second.
 // Half of that leaves room for the resets that cross a reply, which are never seen here.
-const resetBurst = 500;
-const resetsForgivenPerMs = 0.016;
+const RESET_BURST = 500;
+const RESETS_FORGIVEN_PER_MS = 0.016;
 
-export class GrpcConnection implements Caller {
+class GrpcConnection implements ClientConnection {
   readonly session: ServerHttp2Session;
   readonly commonName: string | undefined;
   readonly tables: StreamTables;
@@ -56,10 +56,10 @@ export class GrpcConnection implements Caller {
   /** Near Node's limit, new calls are sent to a new connection. The old streams live on. */
   onReset(): void {
     const now = performance.now();
-    const forgiven = (now - this.#lastResetAt) * resetsForgivenPerMs;
+    const forgiven = (now - this.#lastResetAt) * RESETS_FORGIVEN_PER_MS;
     this.#resets = Math.max(0, this.#resets - forgiven) + 1;
     this.#lastResetAt = now;
-    if (this.#resets < resetBurst || this.retired || this.session.destroyed) return;
+    if (this.#resets < RESET_BURST || this.retired || this.session.destroyed) return;
     this.retired = true;
     // This names the last call received, and clients send the later ones again. With any higher
     // number they would wait for good, because Node ignores those calls all the same.
@@ -129,7 +129,7 @@ export class GrpcServer {
     if (session.destroyed) return;
     this.#connections.set(session, new GrpcConnection(session, options.certificatesNameUsers));
     session.setLocalWindowSize(4 * options.windowBytes);
-    const timeoutMs = options.handshakeTimeoutMs ?? defaultHandshakeTimeoutMs;
+    const timeoutMs = options.handshakeTimeoutMs ?? DEFAULT_HANDSHAKE_TIMEOUT_MS;
     const handshake = setTimeout(() => session.destroy(), timeoutMs);
     session.once("remoteSettings", () => clearTimeout(handshake));
     session.once("close", () => {

@@ -39,5 +39,5 @@ const watch: StreamHandler = {
   }),
 };
 
-export const healthService = "grpc.health.v1.Health";
+export const HEALTH_SERVICE = "grpc.health.v1.Health";
 export const healthHandlers = { Check: check, Watch: watch };

@@ -6,7 +6,7 @@ import type { Socket } from "node:net";
 import { plainText } from "../api/http.ts";
 import type { HttpReply, HttpRoutes } from "../api/http.ts";
 import { crash } from "./crash.ts";
-import { defaultHandshakeTimeoutMs } from "./listeners.ts";
+import { DEFAULT_HANDSHAKE_TIMEOUT_MS } from "./listeners.ts";
 import { DEFAULT_WEB_ACCESS, screen } from "./web-pages.ts";
 import type { WebAccess } from "./web-pages.ts";
 
@@ -29,7 +29,7 @@ const MAX_PIPELINED = 128;
 const pipelined = new WeakMap<Socket, number>();
 
 export function createHttpServer(options: HttpServerOptions): Server {
-  const headersTimeout = options.handshakeTimeoutMs ?? defaultHandshakeTimeoutMs;
+  const headersTimeout = options.handshakeTimeoutMs ?? DEFAULT_HANDSHAKE_TIMEOUT_MS;
   const server = createServer(
     {
       headersTimeout,

@@ -8,7 +8,7 @@ import { hostOf, portOf } from "../base/urls.ts";
 import type { TlsOptions } from "./tls/options.ts";
 
 /** A connection that has not finished its handshake by then is closed. */
-export const defaultHandshakeTimeoutMs = 10_000;
+export const DEFAULT_HANDSHAKE_TIMEOUT_MS = 10_000;
 
 export interface ListenOptions {
   readonly logger: Logger;
@@ -93,7 +93,7 @@ export async function listen(
 
 async function loadTls(
   url: URL,
-  { tls, logger, handshakeTimeoutMs = defaultHandshakeTimeoutMs }: ListenOptions,
+  { tls, logger, handshakeTimeoutMs = DEFAULT_HANDSHAKE_TIMEOUT_MS }: ListenOptions,
   acceptor: Acceptor,
 ): Promise<(socket: Socket) => void> {
   if (tls?.certFile === undefined) {

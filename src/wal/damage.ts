@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { OperatorError } from "../base/operator-error.ts";
 import type { Folder } from "../base/folder.ts";
+import { OperatorError } from "../base/operator-error.ts";
 
 export const HOW_TO_REPLACE =
   "replace this member: run `etcdctl member remove`, move its data folder away, run " +

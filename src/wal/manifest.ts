@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
+import type { Folder } from "../base/folder.ts";
 import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { packForNow, unpackCopies } from "../base/packing.ts";
 import { asBytes, asCount, asId, asList, packCheckpoint, unpackCheckpoint } from "../raft/codec.ts";
 import type { Ballot, Checkpoint, MemberId } from "../raft/types.ts";
 import { damaged, HOW_TO_REPLACE } from "./damage.ts";
-import type { Folder } from "../base/folder.ts";
 
 export interface Identity {
   readonly clusterId: bigint;

@@ -7,10 +7,10 @@
  * - Such a header exists. Then N was durable, and may hold committed entries. The member stops.
  */
 import { join } from "node:path";
+import type { Folder } from "../base/folder.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Entry, StoredLog } from "../raft/types.ts";
 import { damaged } from "./damage.ts";
-import type { Folder } from "../base/folder.ts";
 import { type Manifest, MANIFEST_COPIES } from "./manifest.ts";
 import { Outline } from "./outline.ts";
 import { bodyAt, type Change, decodeChange, FRAME_BYTES, numberAt, SALT_BYTES } from "./record.ts";

@@ -13,10 +13,10 @@
  * Read on in record.ts, manifest.ts and recovery.ts.
  */
 import { sizeOfAll } from "../base/bytes.ts";
+import { type DurableFile, type Folder } from "../base/folder.ts";
 import { invariant } from "../base/invariant.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Checkpoint, LogWrite, MemberId, StoredLog } from "../raft/types.ts";
-import { type DurableFile, type Folder } from "../base/folder.ts";
 import { type Identity, MANIFEST_COPIES, ManifestStore } from "./manifest.ts";
 import type { Boundary, Outline } from "./outline.ts";
 import { type Change, encodeChange, frame, FRAME_BYTES } from "./record.ts";

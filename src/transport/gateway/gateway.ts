@@ -7,7 +7,7 @@ import { perform } from "../../base/work.ts";
 import { Code, EtcdError } from "../../wire/errors.ts";
 import { methods } from "../../wire/schema.ts";
 import type { MethodName } from "../../wire/schema.ts";
-import type { Caller, Calls, Endpoint, Status, Wire, WireListener } from "../calls.ts";
+import type { ClientConnection, Calls, Endpoint, Status, Wire, WireListener } from "../calls.ts";
 import { crash } from "../crash.ts";
 import { LARGE_BYTES } from "../response-room.ts";
 import { descriptorsOf } from "./descriptors.ts";
@@ -48,7 +48,7 @@ const httpStatuses = [
 /** Any other metadata needs the prefix Grpc-Metadata-. */
 const plainHeaders = new Set(["authorization", "grpc-timeout"]);
 
-const anonymous: Caller = { commonName: undefined, onReset: () => {} };
+const anonymous: ClientConnection = { commonName: undefined, onReset: () => {} };
 
 export function serveJson(
   options: GatewayOptions,

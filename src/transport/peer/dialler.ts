@@ -15,8 +15,8 @@ export interface DiallerOptions extends DialOptions {
   readonly warnAfterMs: number;
 }
 
-const firstBackoffMs = 10;
-const lastBackoffMs = 500;
+const FIRST_BACKOFF_MS = 10;
+const LAST_BACKOFF_MS = 500;
 
 type State =
   | { readonly kind: "waiting"; readonly timer: NodeJS.Timeout }
@@ -32,7 +32,7 @@ export class Dialler {
   readonly #onLink: (link: Connection) => void;
   #state: State;
   #attempts = 0;
-  #backoffMs = firstBackoffMs;
+  #backoffMs = FIRST_BACKOFF_MS;
   #downSince = performance.now();
   #warned = false;
 
@@ -61,7 +61,7 @@ export class Dialler {
     if (this.#state.kind !== "linked") return;
     this.#downSince = performance.now();
     // A link that closes as soon as it opens must not be redialled in a tight loop.
-    if (this.#downSince - this.#state.since > lastBackoffMs) this.#backoffMs = firstBackoffMs;
+    if (this.#downSince - this.#state.since > LAST_BACKOFF_MS) this.#backoffMs = FIRST_BACKOFF_MS;
     this.#wait();
   }
 
@@ -75,7 +75,7 @@ export class Dialler {
 
   #wait(): void {
     const timer = setTimeout(() => this.#dial(), this.#backoffMs * (0.5 + Math.random() / 2));
-    this.#backoffMs = Math.min(2 * this.#backoffMs, lastBackoffMs);
+    this.#backoffMs = Math.min(2 * this.#backoffMs, LAST_BACKOFF_MS);
     this.#state = { kind: "waiting", timer };
   }
 

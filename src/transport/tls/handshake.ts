@@ -18,9 +18,9 @@ export interface TlsAcceptor {
 }
 
 /** A client that is refused tries again at once, so each reason is logged only this often. */
-const quietMs = 60_000;
-const maxReasonsRemembered = 100;
-const handshakeRecord = "\x16";
+const QUIET_MS = 60_000;
+const MAX_REASONS_REMEMBERED = 100;
+const HANDSHAKE_RECORD = "\x16";
 /**
  * Each connection shows one certificate, afresh. In a second handshake a caller could show another
  * that nobody signed, and Node would report its name with the first one's `authorized`.
@@ -38,9 +38,9 @@ export function tlsAcceptor(files: TlsFiles, acceptor: TlsAcceptor): (socket: So
   });
   const logged = new Set<string>();
   const refuse = (socket: Socket, reason: string): void => {
-    if (!logged.has(reason) && logged.size < maxReasonsRemembered) {
+    if (!logged.has(reason) && logged.size < MAX_REASONS_REMEMBERED) {
       logged.add(reason);
-      setTimeout(() => logged.delete(reason), quietMs).unref();
+      setTimeout(() => logged.delete(reason), QUIET_MS).unref();
       const facts = { from: socket.remoteAddress, port: socket.localPort, reason };
       acceptor.logger.warn(facts, "refused a connection");
     }
@@ -62,7 +62,7 @@ export function tlsAcceptor(files: TlsFiles, acceptor: TlsAcceptor): (socket: So
   let inUse: unknown;
   return (socket) =>
     peek(socket, acceptor.handshakeTimeoutMs, (start) => {
-      if (!start.startsWith(handshakeRecord)) {
+      if (!start.startsWith(HANDSHAKE_RECORD)) {
         return refuse(socket, "it sent plain text to a TLS port; give it an https:// URL");
       }
       const { listening } = files.current();
