@@ -18,6 +18,7 @@ export class Backend {
   readonly pages: Pages;
 
   readonly #database: Database;
+  readonly #pageBytes: number;
   readonly #tables = new Map<string, Table<unknown>>();
   #summary: Summary | undefined;
   #digest = 0;
@@ -28,6 +29,7 @@ export class Backend {
   /** Empty, until `load` reads what the database holds. */
   constructor(database: Database, options: PageOptions) {
     this.#database = database;
+    this.#pageBytes = options.pageBytes;
     this.pages = new Pages(database, options, (bytes) => this.#addToDigest(bytes));
   }
 
@@ -77,6 +79,8 @@ export class Backend {
     if (table === undefined) {
       table = new Table(name, (change) => {
         this.#unwrittenRowBytes += change.length;
+        // A row as large as a page is stored like one, and only a reclaim frees its old values.
+        if (change.length >= this.#pageBytes) this.pages.staleBytes += change.length;
         this.pages.reportAppended();
         this.#addToDigest(change);
       });

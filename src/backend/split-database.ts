@@ -3,10 +3,12 @@
 // and others, "WiscKey"). A value is synced before its place is: a crash may leave bytes that
 // nothing points to, but never a place without its bytes.
 import { KiB } from "../base/bytes.ts";
+import { deferred } from "../base/deferred.ts";
 import type { Batch, Database, OrderedMap, Pair } from "./database.ts";
 import { Gathering } from "./gathering.ts";
-import { SPAN_BYTES, inRuns, packInline, packPlace, unpackStored } from "./places.ts";
-import type { Located, Run } from "./places.ts";
+import { packInline, packPlace, unpackStored } from "./places.ts";
+import { ValueReader } from "./value-reader.ts";
+import type { Located } from "./value-reader.ts";
 import type { Place, ValueFiles } from "./value-files.ts";
 
 /** The size of a full page. One that still grows is rewritten often, which suits LevelDB better. */
@@ -16,15 +18,12 @@ const DENSE_SHARE = 0.9;
 
 type Placed = readonly [key: Buffer, place: Place];
 
-/** The disk fills one while the reader works on the other. */
-const twoRooms = (): Buffer[] => [0, 1].map(() => Buffer.allocUnsafeSlow(SPAN_BYTES));
-
 export class SplitDatabase implements Database {
   readonly #map: OrderedMap;
   readonly #files: ValueFiles;
-  /** Emptied files, which the scans that are under way may still need. */
-  readonly #emptied = new Set<number>();
-  #scans = 0;
+  /** The ends of the scans that are under way. */
+  readonly #scans = new Set<Promise<void>>();
+  readonly #closing = deferred();
   #lastWrite: Promise<unknown> = Promise.resolve();
   #lastReclaim: Promise<void> = Promise.resolve();
   #isReclaimWaiting = false;
@@ -50,13 +49,14 @@ export class SplitDatabase implements Database {
   }
 
   async *scan(): AsyncIterable<readonly Pair[]> {
-    const rooms = twoRooms();
-    this.#scans++;
+    const end = deferred();
+    this.#scans.add(end.promise);
     try {
-      for await (const records of this.#records()) yield* this.#read(records, rooms);
+      const reader = new ValueReader(this.#files);
+      for await (const records of this.#records()) yield* reader.read(records);
     } finally {
-      this.#scans--;
-      await this.#removeEmptied();
+      this.#scans.delete(end.promise);
+      end.resolve();
     }
   }
 
@@ -74,6 +74,7 @@ export class SplitDatabase implements Database {
 
   async close(): Promise<void> {
     this.#isClosing = true;
+    this.#closing.resolve();
     await Promise.allSettled([this.#lastReclaim]);
     await this.#lastWrite;
     await this.#map.close();
@@ -120,68 +121,57 @@ export class SplitDatabase implements Database {
     }
   }
 
-  async *#read(records: readonly Located[], rooms: Buffer[]): AsyncIterable<readonly Pair[]> {
-    let previous: Promise<Pair[]> | undefined;
-    for (const [index, run] of inRuns(records).entries()) {
-      const current = this.#readRun(run, rooms[index % 2]!);
-      current.catch(() => {}); // The caller may leave before it is awaited.
-      if (previous !== undefined) yield await previous;
-      previous = current;
-    }
-    yield await previous!;
-  }
-
-  async #readRun({ records, span }: Run, room: Buffer): Promise<Pair[]> {
-    const bytes = span && (await this.#files.read(span, room));
-    return records.map(([key, where]) => {
-      if (Buffer.isBuffer(where)) return [key, where];
-      const start = where.offset - span!.offset;
-      return [key, bytes!.subarray(start, start + where.length)];
-    });
-  }
-
-  /** The emptiest go first, so that a disk that is nearly full gains room before it needs any. */
+  /** Each file goes as soon as it is empty, so this needs little room on the disk. */
   async #emptySparseFiles(): Promise<void> {
-    const sealed = await this.#inOrder(() => this.#files.seal());
-    const uses = new Map(sealed.map((file) => [file, { bytes: 0, records: [] as Placed[] }]));
+    const liveBytes = await this.#findSparseFiles();
+    for (const [file, bytes] of liveBytes) if (bytes === 0) await this.#remove(file, liveBytes);
+    const isLeaving = (where: Buffer | Place | undefined): where is Place =>
+      where !== undefined && !Buffer.isBuffer(where) && liveBytes.has(where.file);
+    const reader = new ValueReader(this.#files);
     for await (const records of this.#records()) {
-      if (this.#isClosing) return;
-      for (const [key, where] of records) {
-        if (Buffer.isBuffer(where)) continue;
-        const use = uses.get(where.file);
-        if (use === undefined) continue;
-        use.bytes += where.length;
-        use.records.push([key, where]);
-      }
-    }
-    const rooms = twoRooms();
-    for (const [file, { bytes, records }] of [...uses].sort((a, b) => a[1].bytes - b[1].bytes)) {
-      if (bytes >= DENSE_SHARE * Math.max(this.#files.fullBytes, this.#files.sizeOf(file)))
-        continue;
-      for await (const pairs of this.#read(records, rooms)) {
+      if (this.#isClosing || liveBytes.size === 0) return;
+      const leaving = records.filter((record): record is Placed => isLeaving(record[1]));
+      for await (const pairs of reader.read([...leaving])) {
         if (this.#isClosing) return;
-        await this.#inOrder(() => this.#moveOut(file, pairs));
+        // Those files are sealed, so a key that still points into one has not changed.
+        await this.#inOrder(() =>
+          this.#rewrite(pairs.filter(([key]) => isLeaving(this.#locate(key)))),
+        );
+        for (const [, { file, length }] of leaving.splice(0, pairs.length)) {
+          liveBytes.set(file, liveBytes.get(file)! - length);
+          if (liveBytes.get(file) === 0) await this.#remove(file, liveBytes);
+        }
       }
-      this.#emptied.add(file);
-      await this.#removeEmptied();
     }
+    // The last values of these were replaced meanwhile.
+    for (const file of liveBytes.keys()) await this.#remove(file, liveBytes);
   }
 
-  /** The file is sealed, so a key that still points into it has not changed since it was read. */
-  async #moveOut(file: number, pairs: readonly Pair[]): Promise<void> {
+  /** Seals the files, and tells how many bytes are in use in each that is worth emptying. */
+  async #findSparseFiles(): Promise<Map<number, number>> {
+    const files = this.#files;
+    const liveBytes = new Map((await this.#inOrder(() => files.seal())).map((file) => [file, 0]));
+    for await (const records of this.#records()) {
+      for (const [, where] of records) {
+        if (Buffer.isBuffer(where) || !liveBytes.has(where.file)) continue;
+        liveBytes.set(where.file, liveBytes.get(where.file)! + where.length);
+      }
+    }
+    const isSparse = ([file, bytes]: [number, number]): boolean =>
+      bytes < DENSE_SHARE * Math.max(files.fullBytes, files.sizeOf(file));
+    return new Map([...liveBytes].filter(isSparse));
+  }
+
+  #rewrite(pairs: readonly Pair[]): Promise<void> {
     const batch = this.#unorderedBatch();
-    for (const [key, value] of pairs) {
-      const where = this.#locate(key);
-      if (!Buffer.isBuffer(where) && where?.file === file) batch.put(key, value);
-    }
-    await batch.commit();
+    for (const [key, value] of pairs) batch.put(key, value);
+    return batch.commit();
   }
 
-  async #removeEmptied(): Promise<void> {
-    for (const file of this.#emptied) {
-      if (this.#scans > 0 || this.#isClosing) return;
-      this.#emptied.delete(file);
-      await this.#files.remove(file);
-    }
+  /** It waits for the scans that may still need the file. */
+  async #remove(file: number, sparse: Map<number, number>): Promise<void> {
+    sparse.delete(file);
+    if (this.#scans.size > 0) await Promise.race([Promise.all(this.#scans), this.#closing.promise]);
+    if (!this.#isClosing) await this.#files.remove(file);
   }
 }

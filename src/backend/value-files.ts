@@ -78,23 +78,23 @@ export class ValueFiles {
     }
   }
 
-  /** The bytes are put in `room` if they fit there. */
-  async read(place: Place, room: Buffer): Promise<Buffer> {
+  /** Throws unless the place lies within a file. */
+  check(place: Place): void {
+    this.#readerOf(place);
+  }
+
+  async read(place: Place, target: Buffer): Promise<void> {
     const reader = this.#readerOf(place);
-    const { offset, length } = place;
-    const bytes = length <= room.length ? room.subarray(0, length) : Buffer.allocUnsafe(length);
-    await reader.read(offset, bytes).catch((error: unknown) => {
+    await reader.read(place.offset, target).catch((error: unknown) => {
       throw this.#damage(place, error);
     });
-    return bytes;
   }
 
   /** It must be sealed. */
   async remove(file: number): Promise<void> {
-    const removed = this.#files.get(file);
-    if (removed === undefined) return;
+    const { reader } = this.#files.get(file)!;
     this.#files.delete(file);
-    await removed.reader.close();
+    await reader.close();
     await this.#folder.remove(nameOf(file));
   }
 

@@ -137,6 +137,13 @@ test("garbage from before a restart still counts towards a reclaim", async () =>
   expect((await load()).backend.pages.staleBytes).toBeGreaterThanOrEqual(4 * pageOf(0).length);
 });
 
+test("a large row that is often rewritten makes a reclaim worth it", async () => {
+  await create({ inTables: false });
+  const { backend } = await load();
+  for (let turn = 0; turn < 9; turn++) backend.table("notes").set("big", "x".repeat(1_000_000));
+  expect(backend.isWorthReclaiming).toBe(true);
+});
+
 describe("damage is found at open", () => {
   test.each<[string, () => void]>([
     ["a flipped bit in a table", () => flipBitNear("row 2;", fileEnding(".ldb"))],

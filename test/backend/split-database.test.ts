@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { DamageError } from "../../src/backend/database.ts";
 import type { Database, OrderedMap } from "../../src/backend/database.ts";
 import { SplitDatabase } from "../../src/backend/split-database.ts";
@@ -33,7 +33,7 @@ function write(database: Database, changes: Contents) {
   return batch.commit();
 }
 
-async function contentsOf(database: Database, onStep = async () => {}) {
+async function contentsOf(database: Database, onStep = async (): Promise<unknown> => 0) {
   const contents: Contents = {};
   for await (const pairs of database.scan()) {
     await onStep();
@@ -43,7 +43,9 @@ async function contentsOf(database: Database, onStep = async () => {}) {
 }
 
 const largeValues = (count: number, byte: number): Contents =>
-  Object.fromEntries(Array.from({ length: count }, (_, key) => [key, `${byte + key}x${LARGE}`]));
+  Object.fromEntries(
+    Array.from({ length: count }, (_, key) => [key, `${(byte + key) % 256}x${LARGE}`]),
+  );
 
 function rig(seed = 1) {
   const random = new Random(seed);
@@ -121,16 +123,40 @@ test("a reclaim leaves just the live values, and a second one leaves full files 
   expect(await contentsOf(database)).toEqual({ ...largeValues(2, 4), a: `7x${FILE_BYTES / 2}` });
 });
 
-test("a scan sees the values that it began with, and their files go when it ends", async () => {
+test("a reclaim waits for an earlier scan, which sees the values that it began with", async () => {
   const { disk, open } = rig();
   const database = await open();
-  await write(database, largeValues(30, 0));
+  await write(database, largeValues(300, 0));
+  const reclaims: Promise<void>[] = [];
   const replaceAll = async () => {
-    await write(database, largeValues(30, 100));
-    await database.reclaim();
+    if (reclaims.length === 0) await write(database, largeValues(300, 100));
+    reclaims.push(database.reclaim());
+    await disk.mount().sync();
+    expect(disk.usedBytes).toBe(600 * LARGE);
   };
-  expect(await contentsOf(database, replaceAll)).toEqual(largeValues(30, 0));
-  expect(disk.usedBytes).toBe(30 * LARGE);
+  expect(await contentsOf(database, replaceAll)).toEqual(largeValues(300, 0));
+  await Promise.all(reclaims);
+  expect(disk.usedBytes).toBe(300 * LARGE);
+});
+
+test("a close waits for no reclaim that a stalled scan holds up", async () => {
+  const { disk, open } = rig();
+  const database = await open();
+  await write(database, largeValues(2, 0));
+  await database.scan()[Symbol.asyncIterator]().next();
+  const reclaimed = database.reclaim();
+  await vi.waitUntil(() => disk.usedBytes === 4 * LARGE);
+  await Promise.all([database.close(), reclaimed]);
+  expect(await contentsOf(await open())).toEqual(largeValues(2, 0));
+});
+
+test("values that are scattered over the files are still scanned many to a step", async () => {
+  const database = await rig().open();
+  await write(database, largeValues(8, 0));
+  for (const key of [6, 0, 4, 2]) await write(database, { [key]: `${key}x${LARGE}` });
+  let steps = 0;
+  expect(await contentsOf(database, async () => steps++)).toEqual(largeValues(8, 0));
+  expect(steps).toBe(1);
 });
 
 test("values longer than one read or one chunk come back whole", async () => {

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { constants } from "node:http2";
 import { expect, test } from "vitest";
+import { borrowBuffer } from "../../src/base/large-buffers.ts";
 import { StreamTables } from "../../src/base/stream-tables.ts";
 import { framed, rawSession } from "./raw-grpc.ts";
 import { bytes, eventually, MiB, startServer } from "./rig.ts";
@@ -69,4 +70,30 @@ test("requests that have arrived in part share 128 MiB, which they give back", a
     await expect.poll(() => statuses.length).toBe(12 + 64);
     await expect.poll(() => streams.every(({ closed }) => closed)).toBe(true);
   }
+});
+
+test("large responses share memory in turn, and no call sees another's bytes", async () => {
+  const memories = new Set();
+  const answer = (request: Buffer) => {
+    const response = borrowBuffer(3 * MiB).fill(request[0]!);
+    memories.add(response.buffer);
+    return response;
+  };
+  const { url } = await startServer({ handlers: { Range: { kind: "unary", answer } } });
+  const read = async ({ call }, mark: number) => {
+    const stream = call("Range").end(framed(Buffer.of(mark)));
+    const chunks: Buffer[] = [];
+    stream.on("data", (chunk) => {
+      if (chunks.push(chunk) === 20 && mark % 4 === 0) stream.close(constants.NGHTTP2_CANCEL);
+    });
+    await once(stream, "close");
+    const body = Buffer.concat(chunks).subarray(5);
+    expect(body.equals(Buffer.alloc(mark % 4 === 0 ? body.length : 3 * MiB, mark))).toBe(true);
+  };
+  const clients = [0, 1, 2, 3].map(async (client) => {
+    const session = await rawSession(url);
+    for (let turn = 0; turn < 9; turn++) await read(session, client * 9 + turn);
+  });
+  await Promise.all(clients);
+  expect(memories.size).toBeLessThan(36);
 });
