@@ -7,9 +7,9 @@ import { deferred } from "../base/deferred.ts";
 import type { Batch, Database, OrderedMap, Pair } from "./database.ts";
 import { Gathering } from "./gathering.ts";
 import { packInline, packPlace, unpackStored } from "./places.ts";
+import type { Place, ValueFiles } from "./value-files.ts";
 import { ValueReader } from "./value-reader.ts";
 import type { Located } from "./value-reader.ts";
-import type { Place, ValueFiles } from "./value-files.ts";
 
 /** The size of a full page. One that still grows is rewritten often, which suits LevelDB better. */
 const LARGE_BYTES = 8 * KiB;
@@ -168,10 +168,10 @@ export class SplitDatabase implements Database {
     return batch.commit();
   }
 
-  /** It waits for the scans that may still need the file. */
+  /** It waits for the scans that may need the file, and for the sync of the write that freed it. */
   async #remove(file: number, sparse: Map<number, number>): Promise<void> {
     sparse.delete(file);
     if (this.#scans.size > 0) await Promise.race([Promise.all(this.#scans), this.#closing.promise]);
-    if (!this.#isClosing) await this.#files.remove(file);
+    if (!this.#isClosing) await this.#inOrder(() => this.#files.remove(file));
   }
 }

@@ -3,6 +3,7 @@ import { DamageError } from "../../src/backend/database.ts";
 import type { Database, OrderedMap } from "../../src/backend/database.ts";
 import { SplitDatabase } from "../../src/backend/split-database.ts";
 import { ValueFiles } from "../../src/backend/value-files.ts";
+import { deferred } from "../../src/base/deferred.ts";
 import { FakeDisk } from "../support/fake-disk.ts";
 import { leapingClock } from "../support/leaping-clock.ts";
 import { MemoryDatabase } from "../support/memory-database.ts";
@@ -148,6 +149,28 @@ test("a close waits for no reclaim that a stalled scan holds up", async () => {
   await vi.waitUntil(() => disk.usedBytes === 4 * LARGE);
   await Promise.all([database.close(), reclaimed]);
   expect(await contentsOf(await open())).toEqual(largeValues(2, 0));
+});
+
+test("a file stays until the write that freed it is durable", async () => {
+  const { disk, memory } = rig();
+  const isDurable = deferred();
+  const database = new SplitDatabase(memory, await ValueFiles.open(disk.mount(), FILE_BYTES));
+  await write(database, largeValues(1, 0));
+  const scan = memory.scan.bind(memory);
+  // As in LevelDB, the deletion can be seen before its commit resolves.
+  vi.spyOn(memory, "scan").mockImplementationOnce(() => {
+    const commit = () => isDurable.promise;
+    vi.spyOn(memory, "batch").mockReturnValueOnce({ ...new MemoryDatabase().batch(), commit });
+    void write(database, { 0: undefined });
+    memory.records.clear();
+    return scan();
+  });
+  const reclaimed = database.reclaim();
+  for (let step = 0; step < 20; step++) await disk.mount().sync();
+  expect([memory.records.size, disk.usedBytes]).toEqual([0, LARGE]);
+  isDurable.resolve();
+  await reclaimed;
+  expect(disk.usedBytes).toBe(0);
 });
 
 test("values that are scattered over the files are still scanned many to a step", async () => {
