@@ -6,6 +6,10 @@ const INLINE = Buffer.of(0);
 const PLACED = 1;
 const [FILE_AT, OFFSET_AT, LENGTH_AT, PLACE_BYTES] = [1, 7, 13, 17];
 
+export function isPlace(where: Buffer | Place | undefined): where is Place {
+  return where !== undefined && !Buffer.isBuffer(where);
+}
+
 export function packInline(value: Buffer): Buffer {
   return Buffer.concat([INLINE, value]);
 }

@@ -6,7 +6,7 @@ import { KiB } from "../base/bytes.ts";
 import { deferred } from "../base/deferred.ts";
 import type { Batch, Database, OrderedMap, Pair } from "./database.ts";
 import { Gathering } from "./gathering.ts";
-import { packInline, packPlace, unpackStored } from "./places.ts";
+import { isPlace, packInline, packPlace, unpackStored } from "./places.ts";
 import type { Place, ValueFiles } from "./value-files.ts";
 import { ValueReader } from "./value-reader.ts";
 import type { Located } from "./value-reader.ts";
@@ -40,7 +40,7 @@ export class SplitDatabase implements Database {
 
   get(key: Buffer): Buffer | undefined {
     const where = this.#locate(key);
-    return where === undefined || Buffer.isBuffer(where) ? where : this.#files.readNow(where);
+    return isPlace(where) ? this.#files.readNow(where) : where;
   }
 
   batch(): Batch {
@@ -126,7 +126,7 @@ export class SplitDatabase implements Database {
     const liveBytes = await this.#findSparseFiles();
     for (const [file, bytes] of liveBytes) if (bytes === 0) await this.#remove(file, liveBytes);
     const isLeaving = (where: Buffer | Place | undefined): where is Place =>
-      where !== undefined && !Buffer.isBuffer(where) && liveBytes.has(where.file);
+      isPlace(where) && liveBytes.has(where.file);
     const reader = new ValueReader(this.#files);
     for await (const records of this.#records()) {
       if (this.#isClosing || liveBytes.size === 0) return;
@@ -153,7 +153,7 @@ export class SplitDatabase implements Database {
     const liveBytes = new Map((await this.#inOrder(() => files.seal())).map((file) => [file, 0]));
     for await (const records of this.#records()) {
       for (const [, where] of records) {
-        if (Buffer.isBuffer(where) || !liveBytes.has(where.file)) continue;
+        if (!isPlace(where) || !liveBytes.has(where.file)) continue;
         liveBytes.set(where.file, liveBytes.get(where.file)! + where.length);
       }
     }

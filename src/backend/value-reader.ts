@@ -1,13 +1,12 @@
 import { MiB } from "../base/bytes.ts";
 import type { Pair } from "./database.ts";
+import { isPlace } from "./places.ts";
 import type { Place, ValueFiles } from "./value-files.ts";
 
 export type Located = readonly [key: Buffer, where: Buffer | Place];
 
 /** The most that one step reads, unless a single value is longer. */
 const STEP_BYTES = MiB;
-
-const isPlace = (where: Buffer | Place): where is Place => !Buffer.isBuffer(where);
 
 /** Reads many values from the files, in steps. Each step's values are overwritten by a later one. */
 export class ValueReader {

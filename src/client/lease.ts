@@ -1,5 +1,5 @@
-import { LONGEST_TIMER_MS } from "../base/clock.ts";
 import { setMaxListeners } from "node:events";
+import { LONGEST_TIMER_MS } from "../base/clock.ts";
 import { EtcdError, isEtcdError } from "../wire/errors.ts";
 import type { CallOptions, Connection } from "./connection.ts";
 import { LostError } from "./errors.ts";

@@ -10,7 +10,7 @@ import type { Page } from "../backend/pages.ts";
 import { invariant } from "../base/invariant.ts";
 import type { KeyFacts } from "../wire/key-value.ts";
 import type { Key } from "../wire/keys.ts";
-import { Version, garbageAt } from "./version.ts";
+import { Version } from "./version.ts";
 
 /** Names a version until that is swept. Then it is used again. */
 export type Row = number;
@@ -150,8 +150,15 @@ export class Rows {
     return this.#narrow(row, Narrow.Next) === NO_ROW;
   }
 
+  /**
+   * The first compaction that may drop a version. Reads need a put until it is superseded, and a
+   * watch that starts at the compaction revision needs every change made there.
+   */
   garbageAt(row: Row): number {
-    return garbageAt(this.isDeletion(row), this.modRevision(row), this.#supersededAt(row));
+    const nextRevision = this.modRevision(row) + 1;
+    if (this.isDeletion(row)) return nextRevision;
+    const supersededAt = this.#supersededAt(row);
+    return supersededAt === 0 ? Infinity : Math.max(supersededAt, nextRevision);
   }
 
   sub(row: Row): number {

@@ -29,17 +29,4 @@ export class Version implements KeyFacts {
     const isCurrent = this.supersededAt === 0 || this.supersededAt > revision;
     return !this.isDeletion && this.modRevision <= revision && isCurrent;
   }
-
-  get garbageAt(): number {
-    return garbageAt(this.isDeletion, this.modRevision, this.supersededAt);
-  }
-}
-
-/**
- * The first compaction that may drop a version. Reads need a put until it is superseded, and a
- * watch that starts at the compaction revision needs every change made there.
- */
-export function garbageAt(isDeletion: boolean, modRevision: number, supersededAt: number): number {
-  if (isDeletion) return modRevision + 1;
-  return supersededAt === 0 ? Infinity : Math.max(supersededAt, modRevision + 1);
 }
