@@ -30,13 +30,23 @@ export class Election {
   /** Resolves when this candidate leads. */
   async campaign(value: Bytes, options: LockOptions = {}): Promise<Leadership> {
     const lock = await Lock.acquire(this.#connection, this.#watches, this.#name, value, options);
-    const { key, revision, guard, lease, signal } = lock;
+    const { key, revision, guard, lease } = lock;
     const proclaim: Leadership["proclaim"] = async (news, callOptions) => {
       const txn = op.txn({ when: [guard], success: [op.put(key, news, { keepLease: true })] });
       const { succeeded } = await run(this.#connection, txn, callOptions);
       if (!succeeded) throw new LostError(`${String(key)} is no longer the leader`);
     };
-    return { key, revision, guard, lease, signal, proclaim, resign: (how) => lock.release(how) };
+    return {
+      key,
+      revision,
+      guard,
+      lease,
+      get signal(): AbortSignal {
+        return lock.signal;
+      },
+      proclaim,
+      resign: (how) => lock.release(how),
+    };
   }
 
   async leader(options?: CallOptions): Promise<KeyValue | undefined> {

@@ -15,6 +15,10 @@ export interface LeaseOptions extends CallOptions {
 /** A renewal that takes this share of the TTL is tried on another member as well. */
 const PATIENCE = 1 / 5;
 const RENEW_AFTER = 1 / 3;
+/** Short of the whole TTL, because timers run late and the cluster's clock may be faster. */
+const LOST_AFTER = 19 / 20;
+
+const NOT_RENEWED = "no member renewed it in time";
 
 /** A lease that renews itself. */
 export class Lease {
@@ -23,12 +27,17 @@ export class Lease {
   readonly ttl: number;
 
   readonly #connection: Connection;
-  readonly #ending = new AbortController();
+  readonly #ending: AbortController;
   #extendedAt = 0;
   #renewal: NodeJS.Timeout | undefined;
   #expiry: NodeJS.Timeout | undefined;
 
-  static async grant(connection: Connection, options: LeaseOptions): Promise<Lease> {
+  /** Whoever passes `ending` may abort it with a reason of their own, and must then revoke. */
+  static async grant(
+    connection: Connection,
+    options: LeaseOptions,
+    ending: AbortController = new AbortController(),
+  ): Promise<Lease> {
     const { ttl } = options;
     if (!Number.isSafeInteger(ttl) || ttl < 1) {
       throw new RangeError("ttl must be a whole number of seconds, 1 or more");
@@ -37,21 +46,31 @@ export class Lease {
     // The TTL is counted from the try that worked, not from the wait for a member before it.
     const onSend = (): void => void (sentAt = performance.now());
     const { ID, TTL } = await call(connection, "LeaseGrant", { TTL: ttl }, { ...options, onSend });
-    return new Lease(connection, ID, Number(TTL), sentAt);
+    return new Lease(connection, ending, ID, Number(TTL), sentAt);
   }
 
-  private constructor(connection: Connection, id: bigint, ttl: number, sentAt: number) {
+  private constructor(
+    connection: Connection,
+    ending: AbortController,
+    id: bigint,
+    ttl: number,
+    sentAt: number,
+  ) {
     this.id = id;
     this.ttl = ttl;
     this.#connection = connection;
-    setMaxListeners(0, this.signal);
+    this.#ending = ending;
+    setMaxListeners(0, ending.signal);
     this.#extend(sentAt);
     const release = onAbort(connection.closed, () => this.#end("its client was closed"));
-    onAbort(this.signal, release);
+    onAbort(ending.signal, release);
   }
 
   /** Aborts with a `LostError` when the lease ends, and before the cluster can have expired it. */
   get signal(): AbortSignal {
+    // After a stall, Node may run other code before the timer that is overdue.
+    const isOverdue = performance.now() >= this.#extendedAt + this.#ttlMs * LOST_AFTER;
+    if (isOverdue) this.#end(NOT_RENEWED);
     return this.#ending.signal;
   }
 
@@ -73,11 +92,13 @@ export class Lease {
     this.#extendedAt = sentAt;
     clearTimeout(this.#renewal);
     clearTimeout(this.#expiry);
-    this.#expiry = at(1, () => this.#end("no member renewed it in time"));
+    this.#expiry = at(LOST_AFTER, () => this.#end(NOT_RENEWED));
     this.#renewal = at(RENEW_AFTER, () => void this.#renew());
   }
 
   async #renew(): Promise<void> {
+    const { signal } = this;
+    if (signal.aborted) return;
     const sentAt = performance.now();
     let asked: Link | undefined;
     // A slow answer still counts when it comes, so this try runs on beside the next.
@@ -86,7 +107,7 @@ export class Lease {
       void this.#renew();
     }, this.#ttlMs * PATIENCE);
     const onSend = (link: Link): void => void (asked = link);
-    const options = { signal: this.signal, timeoutMs: this.#ttlMs, onSend };
+    const options = { signal, timeoutMs: this.#ttlMs, onSend };
     try {
       const { TTL } = await call(this.#connection, "LeaseKeepAlive", { ID: this.id }, options);
       if (TTL <= 0n) this.#end("the cluster no longer has it");

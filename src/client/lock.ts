@@ -1,7 +1,6 @@
 // etcd's recipe, so that these locks exclude those of etcdctl and other clients. Each contender
 // puts `<name>/<lease ID>`, and the oldest key holds the lock. The others wait in line, each for
 // the key just ahead of its own, so that a release wakes only one.
-import { setMaxListeners } from "node:events";
 import type { CallOptions, Connection } from "./connection.ts";
 import { LostError } from "./errors.ts";
 import { run } from "./kv.ts";
@@ -35,8 +34,6 @@ export class Lock {
   readonly guard: Condition;
   readonly lease: Lease;
 
-  readonly #ending = new AbortController();
-
   static async acquire(
     connection: Connection,
     watches: Watches,
@@ -45,7 +42,8 @@ export class Lock {
     { ttl = 10, signal }: LockOptions,
   ): Promise<Lock> {
     const prefix = linePrefix(name);
-    const lease = await Lease.grant(connection, { ttl, signal });
+    const ending = new AbortController();
+    const lease = await Lease.grant(connection, { ttl, signal }, ending);
     const waiting = new AbortController();
     const giveUpOn = (cause: AbortSignal | undefined): (() => void) =>
       onAbort(cause, () => waiting.abort(cause?.reason));
@@ -54,9 +52,9 @@ export class Lock {
     try {
       const key = Buffer.concat([prefix, Buffer.from(lease.id.toString(16))]);
       const lock = new Lock(key, await line.join(key, value, lease), lease);
-      releases.push(giveUpOn(lock.signal));
-      void lock.#watchKey(new Line(connection, watches, prefix, lock.signal));
+      void lock.#watchKey(new Line(connection, watches, prefix, lock.signal), ending);
       await line.waitForTurn(lock);
+      lock.signal.throwIfAborted();
       waiting.signal.throwIfAborted();
       return lock;
     } catch (error) {
@@ -72,13 +70,11 @@ export class Lock {
     this.revision = revision;
     this.guard = compare(key, "createRevision", "=", revision);
     this.lease = lease;
-    setMaxListeners(0, this.signal);
-    onAbort(lease.signal, () => this.#ending.abort(lease.signal.reason));
   }
 
   /** Aborts with a `LostError` when the lock is released or lost. */
   get signal(): AbortSignal {
-    return this.#ending.signal;
+    return this.lease.signal;
   }
 
   /** If this fails, it can be called again. Otherwise the lock ends with its TTL. */
@@ -87,13 +83,13 @@ export class Lock {
   }
 
   /** Anyone may delete the key, and the next in line then holds the lock. */
-  async #watchKey(line: Line): Promise<void> {
+  async #watchKey(line: Line, ending: AbortController): Promise<void> {
     const why = await line.untilGone({ key: this.key, createRevision: this.revision }).then(
       () => "its key was deleted",
       (error: unknown) => `its key cannot be watched: ${String(error)}`,
     );
     if (this.signal.aborted) return;
-    this.#ending.abort(new LostError(`the lock ${String(this.key)} is lost: ${why}`));
+    ending.abort(new LostError(`the lock ${String(this.key)} is lost: ${why}`));
     await this.release().catch(() => {});
   }
 }

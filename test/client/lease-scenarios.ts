@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { LostError, op } from "../../src/client/index.ts";
 import type { Client } from "../../src/client/index.ts";
 import type { TestCluster } from "../support/cluster.ts";
@@ -48,6 +48,24 @@ export function leaseScenarios(cluster: TestCluster) {
     expect(doomed.signal.reason).toBeInstanceOf(LostError);
     await wholeTtl;
     expect(lease.signal.aborted).toBe(false);
+  });
+
+  test("after a stall of nearly the TTL, a holder knows before any timer has run", async () => {
+    const client = open(cluster.endpoints);
+    const start = performance.now();
+    const holders = [
+      await client.lease({ ttl: 6000 }),
+      await client.lock(freshPrefix(), { ttl: 6000 }),
+      await client.election(freshPrefix()).campaign("", { ttl: 6000 }),
+    ];
+    const reasonsAt = (seconds: number) => {
+      const clock = vi.spyOn(performance, "now").mockReturnValue(start + seconds * 1000);
+      const reasons = holders.map(({ signal }) => signal.reason);
+      clock.mockRestore();
+      return reasons;
+    };
+    expect(reasonsAt(5600)).toEqual([undefined, undefined, undefined]);
+    expect(reasonsAt(5900)).toEqual(holders.map(() => expect.any(LostError)));
   });
 
   test("a lock has one holder at a time, each with a higher revision", async () => {
