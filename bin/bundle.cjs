@@ -14,7 +14,8 @@ function bytecodePath(source) {
 
 function compile(source, cachedData) {
   return new Script(`(function (require, __filename, __dirname) {${source.toString()}\n})`, {
-    filename,
+    // Bytecode keeps this name, so a full path would put the builder's folder in every stack trace.
+    filename: "quorate/dist/quorate.cjs",
     cachedData,
   });
 }

@@ -1,5 +1,13 @@
 // The package as users get it, on the Node that the PATH gives. It needs npm's registry.
-import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  readdirSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -59,6 +67,14 @@ describe.each(Object.entries(sources))(`on Node ${process.version}, from %s`, (n
       const source = fs.readFileSync(filename);
       String(compile(source, fs.readFileSync(bytecodePath(source))).cachedDataRejected)`;
     expect(await succeed(["node", "--print", script], project)).toBe("false\n");
+  });
+
+  test("the bytecode does not name the folder that it was built in", () => {
+    const dist = join(project, "node_modules/quorate/dist");
+    const bytecode = readdirSync(dist).find((file) => file.endsWith(".bytecode"));
+    expect(readFileSync(join(dist, bytecode), "latin1")).not.toMatch(
+      /(?<![\w.-])\/[\w./-]+\/dist\/quorate\.cjs/,
+    );
   });
 
   test("a strict TypeScript program uses the client on `quorate cluster`", async () => {
