@@ -82,13 +82,30 @@ test("status takes etcdctl's variables for TLS and the user, and says which is m
   const ask = (more = {}) => runQuorate(["status", ...PATIENT], { env: { ...env, ...more } });
   expect(await ask({ ETCDCTL_USER: "root:a:b" })).toMatchObject({ code: 0, stderr: "" });
   expect((await ask()).stdout).toContain("set --user");
+  expect((await ask({ ETCDCTL_USER: "root:b" })).stdout).toContain("check --user");
+  expect((await ask({ ETCDCTL_CERT: "", ETCDCTL_KEY: "" })).stdout).toContain("set --cert");
+  expect((await ask({ ETCDCTL_CACERT: "" })).stdout).toContain("set --cacert");
   expect((await status([member.address])).stdout).toContain("use https:// and --cacert");
   await expect
     .poll(() => member.log)
     .toContain("plain text to a TLS port; give it an https:// URL");
 });
 
+test("an endpoint that is frozen, or serves no TLS, gets one line that names it once", async () => {
+  const [member] = (await startCluster({ size: 1 })).members;
+  const problemsOf = async (url, ...flags) =>
+    JSON.parse((await status([url], "-w=json", ...flags)).stdout).problems;
+  expect(await problemsOf(`https://${member.address}`)).toEqual([
+    `https://${member.address}: that port does not serve TLS; use http://, with no TLS flags`,
+  ]);
+  member.signal("SIGSTOP");
+  expect(await problemsOf(member.clientUrl, "--dial-timeout=200ms")).toEqual([
+    expect.stringMatching(`^${member.clientUrl}: it was silent for 200 ms; it is frozen`),
+  ]);
+});
+
 test.each([
+  ["--endpoints=127.0.0.1", /"127.0.0.1" has no port/],
   ["--endpoints=ftp://a", /--endpoints: .* is not like/],
   ["--user=root", /--user needs a password/],
   ["--cacert=/nowhere/ca.crt", /nowhere\/ca.crt/],

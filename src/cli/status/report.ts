@@ -44,7 +44,9 @@ export function reportOn(survey: Survey): Report {
 
   const rows: Row[] = [];
   const problems = members.length > 0 ? clusterProblems(members, answerOf) : [];
-  if (members.length === 0) problems.push("no endpoint listed the members; name a running voter");
+  if (members.length === 0 && answers.length > 0) {
+    problems.push("no endpoint listed the members; name a running voter");
+  }
   for (const member of members.toSorted((a, b) => a.name.localeCompare(b.name, "en"))) {
     const answer = answerOf(member);
     const own = alarms.filter(({ id }) => id === member.ID).map(({ alarm }) => alarm);
@@ -63,8 +65,7 @@ export function reportOn(survey: Survey): Report {
   }
   const explained = members.filter((member) => !answerOf(member)).flatMap(urlsOf);
   for (const { url, reason } of failures) {
-    if (!explained.includes(url))
-      problems.push(reason.includes(url) ? reason : `${url}: ${reason}`);
+    if (!explained.includes(url)) problems.push(`${url}: ${reason}`);
   }
   return {
     healthy: problems.length === 0,

@@ -1,10 +1,10 @@
 // Finds a cluster's members through the given endpoints, and asks each one how it is.
-import { messageOf } from "../../base/message-of.ts";
 import { Connection } from "../../client/connection.ts";
 import type { ClientOptions } from "../../client/connection.ts";
 import { call } from "../../client/kv.ts";
-import { EtcdError, isEtcdError } from "../../wire/errors.ts";
+import { isEtcdError } from "../../wire/errors.ts";
 import type { Member, StatusResponse } from "../../wire/messages.ts";
+import { reasonOf } from "./reasons.ts";
 
 export interface Answer {
   readonly url: string;
@@ -44,7 +44,7 @@ export class Surveyor {
     const failures: Failure[] = [];
     const askAll = async <T>(urls: string[], ask: (url: string) => Promise<T>): Promise<T[]> => {
       const noting = (url: string) => (error: unknown) => {
-        failures.push({ url, reason: reasonOf(error) });
+        failures.push({ url, reason: reasonOf(error, url) });
         return [];
       };
       const asked = urls.map((url) => ask(url).then((answer) => [answer], noting(url)));
@@ -98,7 +98,7 @@ export class Surveyor {
       await call(connection, "Range", { key: Buffer.from("health"), countOnly: true }, {});
     } catch (error) {
       const isRefusal = isEtcdError(error, "permissionDenied");
-      if (!isRefusal) return { url, status, readFailure: reasonOf(error) };
+      if (!isRefusal) return { url, status, readFailure: reasonOf(error, url) };
     }
     return { url, status };
   }
@@ -106,7 +106,7 @@ export class Surveyor {
   #connectionTo(url: string): Connection {
     // The member list must not lure a password out of TLS.
     if (url.startsWith("http:") && this.#endpoints.every((given) => given.startsWith("https:"))) {
-      throw new Error(`${url} was not dialled, because it is not https`);
+      throw new Error("it was not dialled, because it is not https");
     }
     let connection = this.#connections.get(url);
     connection ??= new Connection({ ...this.#options, endpoints: url });
@@ -123,13 +123,4 @@ interface Contact extends Answer {
 /** A member's client URLs, spelled as endpoints are. */
 export function urlsOf({ clientURLs }: Member): string[] {
   return clientURLs.map((url) => (/^https?:/i.test(url) && URL.parse(url)?.origin) || url);
-}
-
-function reasonOf(error: unknown): string {
-  const message = messageOf(error);
-  if (isEtcdError(error, "userEmpty")) return `${message}; set --user`;
-  const mayBeTls =
-    error instanceof EtcdError &&
-    /^cannot reach http:(?!.*(ECONNREFUSED|silent|resolution|UNREACH))/s.test(message);
-  return mayBeTls ? `${message}; if that port serves TLS, use https:// and --cacert` : message;
 }
