@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { OperatorError } from "../src/base/operator-error.ts";
 import { defineCommand } from "../src/cli/command.ts";
 import type { Command } from "../src/cli/command.ts";
-import { claimDataFolder } from "../src/cli/data-folder.ts";
+import { blameAccess, claimDataFolder } from "../src/cli/data-folder.ts";
 import { flag } from "../src/cli/flags.ts";
 import { integer, path } from "../src/cli/formats.ts";
 import { runUntilSignal } from "../src/cli/lifetime.ts";
@@ -18,7 +18,12 @@ export const command: Command = defineCommand({
     "data-dir": flag(path, "cluster.etcd", "The folder for the members' data and logs"),
     port: flag(integer(1, 65_000), "2379", "The first of six ports, for clients and peers in turn"),
   },
-  run: (values) => runUntilSignal(() => start(resolve(values["data-dir"]), values.port)),
+  run(values) {
+    const folder = resolve(values["data-dir"]);
+    return runUntilSignal(() =>
+      start(folder, values.port).catch((error: unknown) => blameAccess(folder, error)),
+    );
+  },
 });
 
 async function start(folder: string, firstPort: number): Promise<Service> {

@@ -41,12 +41,17 @@ export async function runCommand(args: readonly string[]): Promise<void> {
   for (let words = 1; ; words++) {
     const word = args[words - 1] ?? "";
     const entry = Object.hasOwn(entries, word) ? entries[word] : undefined;
-    if (entry === undefined) refuseCommand(args.slice(0, words));
+    if (entry === undefined) refuseCommand(args.slice(0, words - 1), word, entries);
     if ("load" in entry) return (await entry.load()).command.run(args.slice(words));
     entries = entry.commands;
   }
 }
 
-function refuseCommand(words: readonly string[]): never {
-  throw new OperatorError(`${quote(words.join(" "))} is not a command; see --help`);
+function refuseCommand(group: readonly string[], word: string, entries: Entries): never {
+  const problem =
+    group.length > 0 && /^(-|$)/.test(word)
+      ? `${quote(group.join(" "))} needs a command after it`
+      : `${quote([...group, word].join(" "))} is not a command`;
+  const names = new Intl.ListFormat("en", { type: "disjunction" }).format(Object.keys(entries));
+  throw new OperatorError(`${problem}; use ${names}, or see --help`);
 }

@@ -11,6 +11,9 @@ const SECTION_PREFIXES = new Map([
   ["peer-transport-security", ["peer-", "peer-cert-"]],
 ]);
 
+/** A line's indent and key. Text that was copied from a web page has no-break spaces there. */
+const BEFORE_VALUE = /^[ \u00a0]*([\w-]+:|-)?[ \u00a0]*/gm;
+
 /** Reads etcd's YAML configuration file. A key with no value counts as unset. */
 export function readConfigFile(table: FlagTable, file: string): Settings {
   const settings: Settings = new Map();
@@ -45,10 +48,19 @@ export function readConfigFile(table: FlagTable, file: string): Settings {
 function parseYaml(file: string): unknown {
   try {
     // The parser misses a bare CR, so a leading comment would swallow the whole file.
-    const content = readFileSync(file, "utf8").replace(/\r\n?/g, "\n");
+    const content = readFileSync(file, "utf8")
+      .replace(/\r\n?/g, "\n")
+      .replace(BEFORE_VALUE, (start) => start.replaceAll("\u00a0", " "));
     // Scalars stay text, so that each flag's format reads them: a name of 007 is not the number 7.
     const document = parseDocument(content, { schema: "failsafe", customTags: ["null"] });
-    if (document.errors[0] !== undefined) throw document.errors[0];
+    const [mistake] = document.errors;
+    // The parser's own advice for this one is meant for programmers.
+    if (mistake?.code === "MULTIPLE_DOCS") {
+      throw new Error(
+        `line ${mistake.linePos?.[0].line} starts a second document; remove its "---"`,
+      );
+    }
+    if (mistake !== undefined) throw mistake;
     return document.toJS();
   } catch (error) {
     const [cause = ""] = messageOf(error).split(/:?\n/);

@@ -6,6 +6,10 @@ import { makeDirectory } from "../base/directories.ts";
 import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 
+/** As Node words it, and as LevelDB does. */
+const REFUSAL =
+  /^(EACCES|EPERM|EROFS): |^IO error: .*(Permission denied|not permitted|Read-only file system)$/;
+
 /** Makes the folder if needed, and keeps other processes out of it until `release`. */
 export async function claimDataFolder(path: string): Promise<{ release(): Promise<void> }> {
   refuseEtcdFolder(path);
@@ -30,6 +34,18 @@ export async function claimDataFolder(path: string): Promise<{ release(): Promis
     throw unusable(path, cause ?? error);
   }
   return { release: () => lock.close() };
+}
+
+/**
+ * Rethrows an error, as the operator's if it is the system's refusal. The folder may be writable
+ * while files in it are not, as after one run under sudo.
+ */
+export function blameAccess(path: string, error: unknown): never {
+  for (let cause = error; cause instanceof Error; cause = cause.cause) {
+    if (!(cause instanceof OperatorError) && REFUSAL.test(cause.message))
+      throw unusable(path, cause);
+  }
+  throw error;
 }
 
 function unusable(path: string, error: unknown): OperatorError {

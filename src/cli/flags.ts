@@ -84,7 +84,7 @@ export function readArguments(
       operands.push(arg);
       continue;
     }
-    const source = `--${spelling}`;
+    const source = `${spelling.length === 1 ? "-" : "--"}${spelling}`;
     const found = lookUp(table, spelling);
     if (found === undefined) throw new OperatorError(`unknown flag ${quote(source)}; see --help`);
     const [name, { format }] = found;

@@ -12,7 +12,13 @@ export interface Format<T> {
 }
 
 export const text: Format<string> = { name: "text", expected: "text", parse: (value) => value };
-export const path: Format<string> = { ...text, name: "path" };
+
+/** A shell leaves the `~` of `--flag=~/a` alone, and so does a file. It would name a folder "~". */
+export const path: Format<string> = {
+  name: "path",
+  expected: 'a usable path: write out the home folder in place of "~"',
+  parse: (value) => (/^~(\/|$)/.test(value) ? undefined : value),
+};
 
 export const boolean: Format<boolean> = {
   name: "boolean",

@@ -11,7 +11,8 @@ import { serverFlags } from "./server-flags.ts";
 
 export async function printHelp(args: readonly string[]): Promise<void> {
   const { version } = createRequire(import.meta.url)("quorate/package.json") as { version: string };
-  const parser = yargs(args.map((arg) => arg.replace(/^-(help|version)$/, "-$&")))
+  const words = args[0] === "help" ? [...args.slice(1), "--help"] : args;
+  const parser = yargs(words.map((arg) => arg.replace(/^-(help|version)$/, "-$&")))
     .scriptName("quorate")
     .locale("en")
     .wrap(Math.min(100, process.stdout.columns || 100))
@@ -39,11 +40,12 @@ function register(parser: Argv, entries: Entries, words: readonly string[]): Arg
 }
 
 function describe(parser: Argv, flags: FlagTable): Argv {
-  for (const [name, { format, fallback, help, group }] of Object.entries(flags)) {
+  for (const [name, { format, fallback, help, group, aliases = [] }] of Object.entries(flags)) {
     if (help === undefined) continue;
     const isPlain = fallback === "" || (format === boolean && fallback === "false");
     const choices = format.name.includes("|") ? `: ${format.name}` : "";
     parser.option(name, {
+      alias: aliases.filter((alias) => alias.length === 1),
       describe: help + choices + (isPlain ? "" : ` (default: ${fallback})`),
       group: `${group ?? "Options"}:`,
     });

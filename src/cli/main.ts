@@ -17,9 +17,10 @@ async function main(args: readonly string[]): Promise<void> {
   }
 }
 
-/** With a flag, or as in `quorate snapshot help`. After `--`, all words are operands. */
+/** With a flag, or as in `help snapshot` or `snapshot help`. After `--`, all words are operands. */
 function asksForHelp(args: readonly string[]): boolean {
   const words = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
   if (words.some((word) => /^--?(h|help|version)$/.test(word))) return true;
+  if (words[0] === "help") return true;
   return words.at(-1) === "help" && !words.some((word) => word.startsWith("-"));
 }

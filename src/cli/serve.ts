@@ -19,7 +19,7 @@ import { Traffic } from "../transport/metrics/traffic.ts";
 import { openPeerNetwork } from "../transport/peer-network.ts";
 import { readAuthToken } from "./auth-token.ts";
 import type { ServerConfig } from "./config.ts";
-import { claimDataFolder } from "./data-folder.ts";
+import { blameAccess, claimDataFolder } from "./data-folder.ts";
 import type { Service } from "./lifetime.ts";
 import { checkBootstrap } from "./place.ts";
 
@@ -54,13 +54,14 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Servi
   const member = await Member.start(environment, options, {
     firstBoot: () => firstBoot(config, environment),
     forceNewCluster: config.forceNewCluster,
-  });
+  }).catch((error: unknown) => blameAccess(dataDir, error));
   if (config.forceNewCluster) {
     logger.warn(
       {},
       "--force-new-cluster drops all other members at every start; now remove the flag",
     );
   }
+  warnOfUnusedTls(config, logger);
   const metricsPage = metricsRoute(traffic, () => memberMetrics(member, syncs));
   const routes = new Map(healthRoutes(member)).set("/metrics", metricsPage);
   const ports = { routes, tls: config.clientTls, logger };
@@ -82,7 +83,7 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Servi
     "serving clients",
   );
   return {
-    stopped: member.stopped,
+    stopped: member.stopped.catch((error: unknown) => blameAccess(dataDir, error)),
     async stop() {
       await member.handOver();
       await Promise.all([clients.close(), metrics.close()]);
@@ -91,6 +92,19 @@ export async function serve(config: ServerConfig, logger: Logger): Promise<Servi
       await folder.release();
     },
   };
+}
+
+/** Certificates alone turn nothing on, which is easy to miss. */
+function warnOfUnusedTls(config: ServerConfig, logger: Logger): void {
+  const sides = [
+    ["client", config.clientTls, [...config.listenClientUrls, ...config.listenMetricsUrls]],
+    ["peer", config.peerTls, config.listenPeerUrls],
+  ] as const;
+  for (const [side, { certFile, trustedCaFile, clientCertAuth }, urls] of sides) {
+    if (certFile === undefined && trustedCaFile === undefined && clientCertAuth !== true) continue;
+    if (urls.some(({ protocol }) => protocol === "https:")) continue;
+    logger.warn({}, `${side}s are served without TLS; use https:// in --listen-${side}-urls`);
+  }
 }
 
 async function firstBoot(config: ServerConfig, environment: Environment): Promise<Birth> {

@@ -70,6 +70,8 @@ describe("flags", () => {
   test.each([
     ["--nmae a", 'unknown flag "--nmae"'],
     ["--constructor a", 'unknown flag "--constructor"'],
+    ["-v", 'unknown flag "-v"'],
+    ["--data-dir=~/data", "write out the home folder"],
     ["--name", "--name needs a value"],
     ["--name --client-cert-auth", "--name needs a value"],
     ["--client-cert-auth false", "write --client-cert-auth=false"],
@@ -149,11 +151,18 @@ describe("a configuration file", () => {
     expect(await readFile(content)).toMatchObject(expected);
   });
 
+  test("may have no-break spaces before its values, and keeps those within them", async () => {
+    const content = readFileSync(SAMPLE, "utf8").replaceAll(" ", "\u00a0");
+    expect(await readFile(content)).toMatchObject(expected);
+    expect((await readFile("name: a\u00a0b")).name).toBe("a\u00a0b");
+  });
+
   test.each([
     ["nmae: a", 'unknown key "nmae"'],
     ["peer-transport-security:\n  cert: a", 'unknown key "peer-transport-security.cert"'],
     ["name: a\nname: b", "line 2"],
     ["name:\n  first: a", "not nested keys"],
+    ["name: a\n---\n", "line 2 starts a second document"],
     ["ETCD_NAME=a", '"key: value"'],
     ["election-timeout: 1s", "election-timeout in "],
   ])("with %j is refused", (content, part) => expectOneLine(readFile(content), part));

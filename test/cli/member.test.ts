@@ -64,6 +64,9 @@ describe("a first mistake gets one line", () => {
   const cluster = sharedCluster({ size: 1 });
   const freeUrl = async () => `http://127.0.0.1:${await reservePort()}`;
 
+  // Root may write anywhere, unless it gives that right up.
+  const asUser = process.getuid?.() === 0 ? ["setpriv", "--bounding-set=-dac_override"] : [];
+
   async function expectRefusal(flags: string[], pattern: RegExp, command = QUORATE) {
     const { code, stderr } = await run([
       ...command,
@@ -89,9 +92,21 @@ describe("a first mistake gets one line", () => {
     const folder = join(tempFolder(), "data");
     mkdirSync(folder);
     chmodSync(folder, 0o500);
-    // Root may write anywhere, unless it gives that right up.
-    const asUser = process.getuid?.() === 0 ? ["setpriv", "--bounding-set=-dac_override"] : [];
     return expectRefusal([`--data-dir=${folder}`], /make it writable/, [...asUser, ...QUORATE]);
+  });
+
+  test.each(["wal/000000000001.log", "state/LOCK"])("a read-only %s", async (file) => {
+    const [member] = (await startCluster({ size: 1 })).members;
+    await member.stop();
+    chmodSync(join(member.dataDir, file), 0o400);
+    const line = RegExp(`${file}.*make it writable`);
+    await expectRefusal([`--data-dir=${member.dataDir}`], line, [...asUser, ...QUORATE]);
+  });
+
+  test("a certificate with no https URL", async () => {
+    const flags = ["--log-level=warn", "--cert-file=server.crt"];
+    const [member] = (await startCluster({ size: 1, flags })).members;
+    expect(JSON.parse(member.log).msg).toContain("use https:// in --listen-client-urls");
   });
 
   test("a data folder where none can be made", () =>
@@ -125,10 +140,15 @@ describe("a first mistake gets one line", () => {
   test("a name missing from --initial-cluster", async () =>
     expectRefusal([`--initial-cluster=a=${await freeUrl()}`], /no member named "default"/));
 
-  test("a mistyped command", async () => {
-    expect(await runQuorate(["clutser"])).toMatchObject({
+  test.each([
+    ["clutser", '"clutser" is not a command; use grpc-proxy, cluster, status, or snapshot'],
+    ["snapshot save", '"snapshot save" is not a command; use restore or status'],
+    ["snapshot", '"snapshot" needs a command after it; use restore or status'],
+    ["grpc-proxy --debug", '"grpc-proxy" needs a command after it; use start'],
+  ])("the command %s", async (words, line) => {
+    expect(await runQuorate(words.split(" "))).toMatchObject({
       code: 1,
-      stderr: 'quorate: "clutser" is not a command; see --help\n',
+      stderr: `quorate: ${line}, or see --help\n`,
     });
   });
 });
@@ -140,4 +160,5 @@ test("--version and --help answer, with one dash too", async () => {
   expect(stdout).not.toContain("--snapshot-count");
   const restore = await runQuorate(["snapshot", "restore", "-h"]);
   expect(restore.stdout).toMatch(/^quorate snapshot restore FILE[^]*--bump-revision/);
+  expect((await runQuorate(["help", "status"])).stdout).toContain("-w, --write-out");
 });
