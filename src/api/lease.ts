@@ -1,3 +1,5 @@
+import { authorize } from "../auth/permission.ts";
+import { rules } from "../auth/rules.ts";
 import { randomId } from "../base/random.ts";
 import { CommandKind } from "../member/entries.ts";
 import type { Member } from "../member/member.ts";
@@ -36,14 +38,21 @@ export function leaseHandlers(context: ApiContext): Handlers {
       open: (responses, call) => keepAlive(member, responses, call),
     },
 
-    LeaseTimeToLive: unary((request) => {
+    // Who may see a lease depends on its keys, which may change while a long answer is built.
+    LeaseTimeToLive: unary((request, call) => {
       const { ID, keys } = codecs.LeaseTimeToLiveRequest.decode(request);
-      return member.read("linearizable", (state) => timeToLive(state, headers, ID, keys));
+      return member.read("linearizable", (state) => {
+        authorize(state, call.caller ?? "nobody", rules.LeaseTimeToLive, request);
+        return timeToLive(state, headers, ID, keys);
+      });
     }),
 
-    LeaseLeases: unary((request) => {
+    LeaseLeases: unary((request, call) => {
       codecs.LeaseLeasesRequest.decode(request);
-      return member.read("linearizable", (state) => listLeases(state, headers));
+      return member.read("linearizable", (state) => {
+        authorize(state, call.caller ?? "nobody", rules.LeaseLeases, request);
+        return listLeases(state, headers);
+      });
     }),
   };
 }

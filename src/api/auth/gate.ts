@@ -4,10 +4,11 @@
 // A permission may be gone by the time that a request takes effect, so each is checked once more:
 //
 //   a write                at apply, on every member (member/commands.ts)
-//   a read of keys         on the state that it reads (kv.ts)
+//   a read of keys         on the state that it reads (api/kv.ts)
+//   a read of leases       likewise (api/lease.ts)
 //   any other read         as its answer leaves, and each message of a stream likewise (here)
-//   a watch                whenever users or roles change (watch.ts)
-//   a lock or a campaign   when its turn comes (concurrency/contest.ts)
+//   a watch                whenever users or roles change (api/watch.ts)
+//   a lock or a campaign   when its turn comes (api/concurrency/contest.ts)
 //   a change of members    never, as the leader acts on it at once; so it catches up first (here)
 import type { Caller } from "../../auth/caller.ts";
 import { authorize, objection } from "../../auth/permission.ts";
@@ -24,8 +25,6 @@ import { WaitingRequests } from "../waiting.ts";
 import type { Judge, Verdict } from "./judge.ts";
 
 const OTHER_READS = new Set<MethodName>([
-  "LeaseTimeToLive",
-  "LeaseLeases",
   "MemberList",
   "Alarm",
   "Hash",
