@@ -31,8 +31,11 @@ export const MAX_WAITING_BYTES: number = 256 * MiB;
 /** How long to wait for a sign of a batch before repeating it, in case its frame was dropped. */
 const REPEAT_MS = 1000;
 
-/** These pass every limit and go first, so that overload cannot make leases lapse or linger. */
-const URGENT = new Set([CommandKind.LeaseRenew, CommandKind.LeaseExpire]);
+/**
+ * These pass every limit and go first, so that overload cannot make leases lapse or linger, or keep
+ * a member from announcing itself.
+ */
+const URGENT = new Set([CommandKind.LeaseRenew, CommandKind.LeaseExpire, CommandKind.Publish]);
 
 /** Whoever waits for the response. */
 export interface Asker extends Recipient {
