@@ -5,7 +5,7 @@ import type { Socket } from "node:net";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import type { ChannelOptions, ConnectionInjector } from "@grpc/grpc-js";
 import { StreamTables } from "../base/stream-tables.ts";
-import type { ClientConnection } from "./calls.ts";
+import type { ClientConnection } from "./calls/wire.ts";
 import { BareCall, onSession, setStreamWindow, takeStreams } from "./grpc-internals.ts";
 import type { Room } from "./grpc-internals.ts";
 import { DEFAULT_HANDSHAKE_TIMEOUT_MS } from "./listeners.ts";

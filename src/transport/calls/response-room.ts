@@ -1,5 +1,5 @@
 // A response is built whole, and held until its client has read it. Large ones share one limit.
-import { KiB, MiB } from "../base/bytes.ts";
+import { KiB, MiB } from "../../base/bytes.ts";
 
 const ROOM_BYTES = 1024 * MiB;
 /** A smaller response needs no share, so that a flood of large ones shuts no other client out. */
