@@ -18,6 +18,7 @@ import { Code, EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
 import type { Headers } from "../wire/header.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import type { Publication } from "./commands.ts";
+import { reclaim } from "./disk-writes.ts";
 import { CommandKind, ENTRY_FORMAT, formatOf } from "./entries.ts";
 import { requestTimeoutMs } from "./environment.ts";
 import type { Environment, MemberOptions } from "./environment.ts";
@@ -189,7 +190,7 @@ export class Member {
   async defragment(): Promise<void> {
     await this.swept((await this.#healthyState()).store.sweepableRevision);
     const state = await this.#healthyState();
-    if (!(await this.replica.reclaim(state))) throw etcdError("timeout");
+    if (!(await reclaim(this.replica, state))) throw etcdError("timeout");
   }
 
   async moveLeader(target: MemberId): Promise<void> {

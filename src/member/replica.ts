@@ -8,12 +8,13 @@ import { randomId } from "../base/random.ts";
 import type { LeaseClock } from "../lease/lease-clock.ts";
 import { formatId, toRoster } from "../membership/roster.ts";
 import { Raft } from "../raft/raft.ts";
-import type { Checkpoint, Configuration, LogWrite, MemberId, StoredLog } from "../raft/types.ts";
+import type { Configuration, MemberId, StoredLog } from "../raft/types.ts";
 import type { Wal } from "../wal/wal.ts";
 import { WatchableStore } from "../watch/watchable-store.ts";
 import { Headers } from "../wire/header.ts";
 import { Applier } from "./applier.ts";
 import { DigestCheck } from "./digest-check.ts";
+import { explainWriteFailure, flushState, writeLog } from "./disk-writes.ts";
 import type { CommandKind } from "./entries.ts";
 import { TICK_MS, requestTimeoutMs } from "./environment.ts";
 import type { Environment, MemberOptions } from "./environment.ts";
@@ -27,7 +28,7 @@ import { ReadBarrier } from "./read-barrier.ts";
 import { reconfigure } from "./reconfiguration.ts";
 import { Replacement } from "./replacement.ts";
 import type { State } from "./state.ts";
-import { explainWriteFailure, loadState } from "./storage.ts";
+import { loadState } from "./storage.ts";
 import { throttled } from "./throttle.ts";
 import { Waits } from "./waits.ts";
 
@@ -106,7 +107,7 @@ export class Replica {
         proposer: this.proposer,
         notifyWatchers: () => this.watchable.notify(),
         onApplied: (index, digest, isNew) => this.digests.record(index, digest, isNew),
-        flush: (current, at) => this.#flush(current, at),
+        flush: (current, at) => flushState(this, current, at),
         wake,
       },
       applied,
@@ -216,19 +217,6 @@ export class Replica {
     if (this.applier.state !== undefined) this.replacement.repair(error);
   }
 
-  /** Gives back the disk space of compacted history, and tells whether that went well. */
-  async reclaim(state: State): Promise<boolean> {
-    try {
-      await state.backend.reclaim();
-      return true;
-    } catch (error) {
-      if (this.isStopped || state !== this.applier.state) return false;
-      if (error instanceof DamageError) this.onDamage(error);
-      else this.fail(explainWriteFailure(this.environment.stateHome.path, error));
-      return false;
-    }
-  }
-
   /** Watchers are served from within an entry, and the state cannot be taken from under that. */
   #onDamageSoon(error: DamageError): void {
     const { state } = this.applier;
@@ -282,7 +270,7 @@ export class Replica {
     this.#askLeader();
     // The leader's own sync overlaps with its followers'.
     const write = raft.takeWrite();
-    if (write !== undefined) this.#writing = this.#write(write);
+    if (write !== undefined) this.#writing = writeLog(this, write);
     for (const { to, message } of raft.takeMessages()) this.#send(to, message);
     this.#invitations.sendNew();
     for (const [to, messages] of this.#outbox) {
@@ -357,38 +345,5 @@ export class Replica {
 
   get #isSwamped(): boolean {
     return this.applier.unappliedBytes > this.options.sizes.maxUnappliedBytes;
-  }
-
-  async #write(write: LogWrite): Promise<void> {
-    const { wal, replacement } = this;
-    const written =
-      write.restartAt === undefined
-        ? wal.write(write)
-        : replacement.swapped.then(() => wal.write(write));
-    await this.#sync("log", this.environment.walFolder.path, written);
-    if (this.isStopped) return;
-    this.raft.writeFinished();
-    this.wake();
-  }
-
-  async #flush(state: State, at: Checkpoint): Promise<void> {
-    const { store, backend } = state;
-    const isSwept = store.sweptRevision >= store.sweepableRevision;
-    await this.#sync("state", this.environment.stateHome.path, backend.flush(at));
-    if (this.isStopped || state !== this.applier.state) return;
-    this.wal.trim(this.raft.trim(at.index, this.options.sizes));
-    if (isSwept && backend.isWorthReclaiming) void this.reclaim(state);
-  }
-
-  /** A failed sync is never retried: the retry could report success for data that was dropped. */
-  async #sync(of: "log" | "state", path: string, written: Promise<void>): Promise<void> {
-    const { clock, onSync } = this.environment;
-    const startMs = clock.now();
-    try {
-      await written;
-      onSync?.(of, clock.now() - startMs);
-    } catch (error) {
-      this.fail(explainWriteFailure(path, error));
-    }
   }
 }

@@ -75,13 +75,6 @@ export async function loadState(
   }
 }
 
-/** What the disk refused is the operator's to mend. Any other error is passed on as it is. */
-export function explainWriteFailure(path: string, error: unknown): unknown {
-  if (!(error instanceof Error && "code" in error)) return error;
-  const advice = "free some space or repair the disk, then start the member again";
-  return new OperatorError(`cannot write to ${path} (${error.message}); ${advice}`);
-}
-
 async function refuseOrphanedState(disk: Disk, sizes: Sizes): Promise<void> {
   const state = await loadState(disk, sizes, () => 0, 0);
   if (state === MISSING) return;
