@@ -12,6 +12,7 @@ import {
   decodePut,
   decodeRange,
   decodeTxn,
+  isPut,
   someOperation,
 } from "../wire/operations.ts";
 import type { Operation, Range } from "../wire/operations.ts";
@@ -72,7 +73,6 @@ export function kvHandlers(context: ApiContext): Handlers {
 }
 
 const isWrite = ({ kind }: Operation): boolean => kind !== "range";
-const isPut = ({ kind }: Operation): boolean => kind === "put";
 
 async function compact(request: Buffer, call: Call, { member }: ApiContext): Promise<Buffer> {
   const { revision, physical } = codecs.CompactionRequest.decode(request);

@@ -11,8 +11,3 @@ export const MiB: number = 1024 * KiB;
 export function sizeOfAll(buffers: readonly Buffer[]): number {
   return buffers.reduce((sum, buffer) => sum + buffer.length, 0);
 }
-
-/** Like `Buffer.concat`, but a single part is not copied. */
-export function joined(parts: readonly Buffer[]): Buffer {
-  return parts.length === 1 ? parts[0]! : Buffer.concat(parts);
-}

@@ -15,7 +15,13 @@ import type { Entry, MemberId } from "../raft/types.ts";
 import { etcdError } from "../wire/errors.ts";
 import type { Headers, ResponseHeaderFields } from "../wire/header.ts";
 import { AlarmAction, AlarmType } from "../wire/messages.ts";
-import { decodeDeleteRange, decodePut, decodeTxn, someOperation } from "../wire/operations.ts";
+import {
+  decodeDeleteRange,
+  decodePut,
+  decodeTxn,
+  isPut,
+  someOperation,
+} from "../wire/operations.ts";
 import type { Operation } from "../wire/operations.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
 import { codecs } from "../wire/schema.ts";
@@ -108,8 +114,6 @@ function* changeKeys(operation: Operation, context: ApplyContext): Work<Buffer> 
   const result = yield* write(state.store, operation, isOrigin, allowance);
   return isOrigin ? yield* encodeResult(state.store, result, headers, context.recipient) : NO_BYTES;
 }
-
-const isPut = ({ kind }: Operation): boolean => kind === "put";
 
 function compact(request: Buffer, context: ApplyContext): Buffer {
   checkAlarms(context.state, () => false);

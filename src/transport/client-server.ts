@@ -3,8 +3,9 @@ import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { HttpRoutes } from "../api/http.ts";
 import type { Handler, Handlers } from "../api/service.ts";
-import { KiB, MiB } from "../base/bytes.ts";
+import { MiB } from "../base/bytes.ts";
 import { etcdError } from "../wire/errors.ts";
+import { MESSAGE_SLACK_BYTES } from "../wire/frame.ts";
 import { methods } from "../wire/schema.ts";
 import type { MethodName } from "../wire/schema.ts";
 import { Calls } from "./calls/calls.ts";
@@ -46,8 +47,6 @@ export interface RunningServer {
   close(): Promise<void>;
 }
 
-/** As in etcd, a request a little over the limit reaches its handler, for a clearer error. */
-const REQUEST_SLACK_BYTES = 512 * KiB;
 const DEFAULT_MAX_CONCURRENT_STREAMS = 20_000;
 const MAX_ARRIVING_BYTES = 128 * MiB;
 const DEFAULT_DRAIN_MS = 1000;
@@ -56,7 +55,7 @@ const FAREWELL_MS = 200;
 
 export async function serveClients(options: ClientServerOptions): Promise<RunningServer> {
   const { handshakeTimeoutMs = DEFAULT_HANDSHAKE_TIMEOUT_MS } = options;
-  const maxMessageBytes = options.maxRequestBytes + REQUEST_SLACK_BYTES;
+  const maxMessageBytes = options.maxRequestBytes + MESSAGE_SLACK_BYTES;
   const certificatesNameUsers = options.tls?.clientCertAuth === true;
   const maxConcurrentStreams = options.maxConcurrentStreams ?? DEFAULT_MAX_CONCURRENT_STREAMS;
   const calls = new Calls();

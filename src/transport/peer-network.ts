@@ -6,6 +6,7 @@ import type { Socket } from "node:net";
 import { OperatorError } from "../base/operator-error.ts";
 import { PeerError } from "../member/peer-network.ts";
 import type { PeerAddress, PeerHost, PeerNetwork } from "../member/peer-network.ts";
+import { formatId } from "../membership/roster.ts";
 import type { MemberId } from "../raft/types.ts";
 import type { RunningServer } from "./client-server.ts";
 import { crash } from "./crash.ts";
@@ -225,7 +226,7 @@ class TcpPeerNetwork implements PeerNetwork, RunningServer {
     traffic.connected = false;
     traffic.disconnections++;
     for (const { link } of links) link.close(reason);
-    this.#options.logger.debug({ peer: peer.toString(16), reason }, "link to peer closed");
+    this.#options.logger.debug({ peer: formatId(peer), reason }, "link to peer closed");
     this.#host?.onClosed(peer);
   }
 }

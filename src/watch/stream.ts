@@ -3,6 +3,7 @@ import { perform } from "../base/work.ts";
 import type { Work } from "../base/work.ts";
 import { Code, etcdError } from "../wire/errors.ts";
 import type { EtcdError } from "../wire/errors.ts";
+import { MESSAGE_SLACK_BYTES } from "../wire/frame.ts";
 import type { Headers } from "../wire/header.ts";
 import { watchedRange } from "../wire/keys.ts";
 import type { KeyRange } from "../wire/keys.ts";
@@ -20,8 +21,6 @@ export const MAX_STREAM_WATCHERS = 500_000;
 export const MAX_WAITING_BYTES = 64 * 1024 * 1024;
 /** The memory that a waiting request takes beyond its own bytes. */
 const WAITING_OVERHEAD_BYTES = 256;
-/** How far a message may exceed `--max-request-bytes`. */
-const GRPC_OVERHEAD_BYTES = 512 * 1024;
 const WATCHERS_PER_SLICE = 256;
 
 export interface StreamOptions extends ProgressOptions {
@@ -46,7 +45,7 @@ export class WatchStream implements WatcherHome {
   constructor(options: StreamOptions) {
     this.#options = options;
     this.outbox = new Outbox(options.send, options.headers);
-    this.fragmentBytes = options.maxRequestBytes + GRPC_OVERHEAD_BYTES;
+    this.fragmentBytes = options.maxRequestBytes + MESSAGE_SLACK_BYTES;
     this.#progress = new Progress(options, this.outbox, this.#watchers);
   }
 

@@ -1,6 +1,12 @@
 // gRPC puts five bytes before each message: a flag for compression, and the length.
 export const PREFIX_BYTES = 5;
 
+/**
+ * How far a message may exceed `--max-request-bytes`. As in etcd, a request a little over the limit
+ * thus reaches its handler, for a clearer error.
+ */
+export const MESSAGE_SLACK_BYTES = 512 * 1024;
+
 /** An uncompressed message behind its prefix, or only the start of one that is `length` in all. */
 export function framed(start: Buffer, length: number = start.length): Buffer {
   const frame = Buffer.allocUnsafe(PREFIX_BYTES + start.length);

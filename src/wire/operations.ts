@@ -220,3 +220,5 @@ export function someOperation(
   const some = (each: Operation): boolean => someOperation(each, test);
   return operation.success.some(some) || operation.failure.some(some);
 }
+
+export const isPut = ({ kind }: Operation): boolean => kind === "put";

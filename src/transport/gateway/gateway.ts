@@ -2,6 +2,7 @@
 import { STATUS_CODES } from "node:http";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { UNREAD_MS } from "../../api/service.ts";
+import { sizeOfAll } from "../../base/bytes.ts";
 import { systemClock } from "../../base/clock.ts";
 import { perform } from "../../base/work.ts";
 import { Code, EtcdError } from "../../wire/errors.ts";
@@ -168,7 +169,7 @@ class JsonCall implements Wire {
     this.#stopReading();
     this.#inTurn(async () => {
       const parts = await this.#toJson(message, ["", ""]);
-      const length = parts.reduce((sum, part) => sum + part.length, 0);
+      const length = sizeOfAll(parts);
       this.#response.setHeader("Content-Length", length);
       const { socket } = this.#request;
       if (length >= LARGE_BYTES) socket.setTimeout(UNREAD_MS);

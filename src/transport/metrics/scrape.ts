@@ -4,6 +4,7 @@ import type { Metric } from "prom-client";
 import type { HttpReply } from "../../api/http.ts";
 import type { MemberMetrics } from "../../api/metrics.ts";
 import type { Histogram } from "../../base/histogram.ts";
+import { formatId } from "../../membership/roster.ts";
 import { Code } from "../../wire/errors.ts";
 import type { MethodTraffic, PeerTraffic, Traffic } from "./traffic.ts";
 
@@ -121,7 +122,7 @@ function callFamilies(methods: readonly MethodTraffic[]): Family[] {
 
 function peerFamilies({ peers }: Traffic): Family[] {
   const by = <Value>(label: string, read: (peer: PeerTraffic) => Value): Sample<Value>[] =>
-    [...peers].map(([id, peer]) => [{ [label]: id.toString(16) }, read(peer)]);
+    [...peers].map(([id, peer]) => [{ [label]: formatId(id) }, read(peer)]);
   const connected = by("Remote", (peer) => Number(peer.connected));
   const disconnections = by("Remote", (peer) => peer.disconnections);
   const sent = by("To", (peer) => peer.bytesSent);

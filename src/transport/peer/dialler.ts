@@ -2,6 +2,7 @@
 import type { Logger } from "../../base/logger.ts";
 import { PeerError } from "../../member/peer-network.ts";
 import type { PeerHost } from "../../member/peer-network.ts";
+import { formatId } from "../../membership/roster.ts";
 import type { MemberId } from "../../raft/types.ts";
 import { onFrames } from "./connection.ts";
 import type { Connection } from "./connection.ts";
@@ -105,7 +106,7 @@ export class Dialler {
 
   #onLinked(url: string, link: Connection): void {
     if (this.#warned) {
-      this.#options.logger.info({ peer: this.#peer.toString(16), url }, "peer is reachable again");
+      this.#options.logger.info({ peer: formatId(this.#peer), url }, "peer is reachable again");
     }
     this.#warned = false;
     this.#state = { kind: "linked", since: performance.now() };
@@ -117,7 +118,7 @@ export class Dialler {
     if (!this.#warned && performance.now() - this.#downSince >= this.#options.warnAfterMs) {
       this.#warned = true;
       this.#options.logger.warn(
-        { peer: this.#peer.toString(16), url, reason },
+        { peer: formatId(this.#peer), url, reason },
         "peer is unreachable; start it, or check its peer URL, the network and TLS",
       );
     }
