@@ -4,9 +4,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { SignJWT, UnsecuredJWT, decodeJwt } from "jose";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { readAuthToken } from "../../src/cli/auth-token.ts";
-import { sharedCluster } from "../support/cluster.ts";
-import { BAD_TOKEN, CHEAP_HASHES, DENIED, Visitor, logIn, outcome, secure } from "./rig.ts";
+import { readAuthToken } from "../../../src/cli/auth-token.ts";
+import { sharedCluster } from "../../support/cluster.ts";
+import {
+  BAD_TOKEN,
+  CHEAP_HASHES,
+  DENIED,
+  Visitor,
+  logIn,
+  outcome,
+  secure,
+} from "../../auth/rig.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "quorate-jwt-"));
 afterAll(() => rmSync(folder, { recursive: true }));

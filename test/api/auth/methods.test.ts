@@ -1,13 +1,13 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { gatewayPaths } from "../../src/transport/gateway/paths.ts";
-import { AlarmAction, AlarmType } from "../../src/wire/messages.ts";
-import { methods } from "../../src/wire/schema.ts";
-import type { MethodName } from "../../src/wire/schema.ts";
-import { sharedCluster } from "../support/cluster.ts";
-import { bytes } from "../support/rpc.ts";
-import { BAD_TOKEN, CHEAP_HASHES, DENIED, NO_USER, Visitor } from "./rig.ts";
-import { logIn, outcome, passwordOf, prefix, secure, textOf } from "./rig.ts";
-import type { Request } from "./rig.ts";
+import { gatewayPaths } from "../../../src/transport/gateway/paths.ts";
+import { AlarmAction, AlarmType } from "../../../src/wire/messages.ts";
+import { methods } from "../../../src/wire/schema.ts";
+import type { MethodName } from "../../../src/wire/schema.ts";
+import { sharedCluster } from "../../support/cluster.ts";
+import { bytes } from "../../support/rpc.ts";
+import { BAD_TOKEN, CHEAP_HASHES, DENIED, NO_USER, Visitor } from "../../auth/rig.ts";
+import { logIn, outcome, passwordOf, prefix, secure, textOf } from "../../auth/rig.ts";
+import type { Request } from "../../auth/rig.ts";
 
 const cluster = sharedCluster({ size: 1, flags: [CHEAP_HASHES] });
 

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import bcrypt from "bcrypt";
 import { beforeAll, describe, expect, test } from "vitest";
-import { sharedCluster, startCluster } from "../support/cluster.ts";
-import { BAD_LOGIN, BAD_TOKEN, CHEAP_HASHES, NO_USER, Visitor } from "./rig.ts";
-import { leaderOf, logIn, outcome, passwordOf, secure } from "./rig.ts";
+import { sharedCluster, startCluster } from "../../support/cluster.ts";
+import { BAD_LOGIN, BAD_TOKEN, CHEAP_HASHES, NO_USER, Visitor } from "../../auth/rig.ts";
+import { leaderOf, logIn, outcome, passwordOf, secure } from "../../auth/rig.ts";
 
 const base64 = (text: string) => Buffer.from(text).toString("base64");
 

@@ -2,15 +2,15 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Gate } from "../../src/api/auth/gate.ts";
-import { Judge } from "../../src/api/auth/judge.ts";
-import type { StreamHandler } from "../../src/api/service.ts";
-import { Connection } from "../../src/client/connection.ts";
-import { Budget } from "../../src/proxy/budget.ts";
-import { mergedWatches } from "../../src/proxy/watch-service.ts";
-import { codecs } from "../../src/wire/schema.ts";
-import { KiB, MiB, bytes, eventually, never, puppet } from "../transport/rig.ts";
-import { startServer, untilHungUp } from "../transport/rig.ts";
+import { Gate } from "../../../src/api/auth/gate.ts";
+import { Judge } from "../../../src/api/auth/judge.ts";
+import type { StreamHandler } from "../../../src/api/service.ts";
+import { Connection } from "../../../src/client/connection.ts";
+import { Budget } from "../../../src/proxy/budget.ts";
+import { mergedWatches } from "../../../src/proxy/watch-service.ts";
+import { codecs } from "../../../src/wire/schema.ts";
+import { KiB, MiB, bytes, eventually, never, puppet } from "../../transport/rig.ts";
+import { startServer, untilHungUp } from "../../transport/rig.ts";
 
 const callWith = (token?: string) => ({
   metadata: (name: string) => (name === "token" ? token : undefined),

@@ -1,10 +1,10 @@
 import { beforeAll, expect, test } from "vitest";
-import { PermissionType } from "../../src/wire/messages.ts";
-import { sharedCluster, startCluster } from "../support/cluster.ts";
-import { outrunLog } from "../support/outrun-log.ts";
-import { bytes } from "../support/rpc.ts";
-import { BAD_TOKEN, CHEAP_HASHES, DENIED, NO_USER, Visitor } from "./rig.ts";
-import { leaderOf, logIn, outcome, prefix, secure, textOf } from "./rig.ts";
+import { PermissionType } from "../../../src/wire/messages.ts";
+import { sharedCluster, startCluster } from "../../support/cluster.ts";
+import { outrunLog } from "../../support/outrun-log.ts";
+import { bytes } from "../../support/rpc.ts";
+import { BAD_TOKEN, CHEAP_HASHES, DENIED, NO_USER, Visitor } from "../../auth/rig.ts";
+import { leaderOf, logIn, outcome, prefix, secure, textOf } from "../../auth/rig.ts";
 
 const cluster = sharedCluster({ flags: [CHEAP_HASHES], proxied: true });
 let root: Visitor;

@@ -1,4 +1,4 @@
 import { describe } from "vitest";
-import { watchScenarios } from "./scenarios.ts";
+import { watchScenarios } from "../watch/scenarios.ts";
 
 describe("watching a member directly", () => watchScenarios((member) => member.clientUrl));

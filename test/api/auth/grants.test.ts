@@ -1,12 +1,12 @@
 // Random users make random requests. A model that knows nothing of spans says which may pass, and
 // what comes back and what changes is checked apart from that.
 import { beforeAll, expect, test } from "vitest";
-import { PermissionType } from "../../src/wire/messages.ts";
-import { sharedCluster } from "../support/cluster.ts";
-import { Random } from "../support/random.ts";
-import { bytes } from "../support/rpc.ts";
-import { CHEAP_HASHES, DENIED, logIn, outcome, secure } from "./rig.ts";
-import type { Visitor } from "./rig.ts";
+import { PermissionType } from "../../../src/wire/messages.ts";
+import { sharedCluster } from "../../support/cluster.ts";
+import { Random } from "../../support/random.ts";
+import { bytes } from "../../support/rpc.ts";
+import { CHEAP_HASHES, DENIED, logIn, outcome, secure } from "../../auth/rig.ts";
+import type { Visitor } from "../../auth/rig.ts";
 
 const cluster = sharedCluster({ size: 1, flags: [CHEAP_HASHES] });
 let root: Visitor;
