@@ -5,7 +5,7 @@ import { packChange, unpackChange } from "../membership/changes.ts";
 import type { RosterChange } from "../membership/changes.ts";
 import { toRoster } from "../membership/roster.ts";
 import { asBytes, asCount, asFlag, asId, asList, asText, malformed } from "../raft/codec.ts";
-import { packMessage, unpackMessage } from "../raft/messages.ts";
+import { packMessage, unpackMessage } from "../raft/message-codec.ts";
 import type { Message } from "../raft/messages.ts";
 import { EtcdError } from "../wire/errors.ts";
 import { decodeBatch } from "./entries.ts";

@@ -1,5 +1,5 @@
 /** Hosts on a simulated network and simulated disks. Time moves in steps, four to a tick. */
-import { packMessage, unpackMessage } from "../../src/raft/messages.ts";
+import { packMessage, unpackMessage } from "../../src/raft/message-codec.ts";
 import type { Limits } from "../../src/raft/raft.ts";
 import type { Checkpoint, LogWrite, MemberId } from "../../src/raft/types.ts";
 import type { Random } from "../support/random.ts";

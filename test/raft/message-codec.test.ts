@@ -1,7 +1,8 @@
 import { pack, unpack } from "msgpackr";
 import { describe, expect, test } from "vitest";
 import { packCheckpoint, unpackCheckpoint } from "../../src/raft/codec.ts";
-import { type Message, packMessage, unpackMessage } from "../../src/raft/messages.ts";
+import { packMessage, unpackMessage } from "../../src/raft/message-codec.ts";
+import type { Message } from "../../src/raft/messages.ts";
 import { Raft } from "../../src/raft/raft.ts";
 import { Random } from "../support/random.ts";
 import { emptyLog } from "./disk.ts";
