@@ -1,9 +1,11 @@
 // Access control. A user holds roles, and a role holds grants: read, write or both on a range of
 // keys. The role `root` may do anything. Nothing is checked until auth is enabled.
 //
-// All of it is replicated state, changed by log entries (changes.ts) that each raise the auth
-// revision. A login remembers the revision at which its password was checked, and is void once the
-// password is newer than that. rules.ts says what each request needs, and permission.ts decides.
+// All of it is replicated state, changed by log entries (changes.ts). Each change to a user or a
+// role raises the auth revision. A login remembers the revision at which its password was checked,
+// and is void once the password is newer than that.
+//
+// rules.ts says what each request needs, permission.ts decides, and api/auth/gate.ts says when.
 import type { Backend } from "../backend/backend.ts";
 import type { Table } from "../backend/table.ts";
 import { KeySet } from "../wire/key-set.ts";

@@ -1,5 +1,5 @@
-// What is inside a log entry: all the commands that one member queued in one turn of its event
-// loop. The origin encodes it once, and the leader, the log and the peers pass the bytes along.
+// What is inside a log entry: a batch of the commands that were waiting at one member. That origin
+// encodes it once, and the leader, the log and the peers pass the bytes along.
 import type { Caller } from "../auth/caller.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { packToKeep, unpackViews } from "../base/packing.ts";

@@ -1,8 +1,24 @@
 // One member of a cluster, as requests see it: `propose` a command, or `read` the state.
 //
-// A write goes from proposer.ts to the leader's intake.ts, through Raft, and comes back committed
-// to applier.ts, which runs commands.ts on the state. A linearizable read waits at
-// read-barrier.ts. replica.ts drives all of these, one turn of the event loop at a time.
+// Raft only orders bytes, and the store only applies changes. This folder joins them to each other,
+// to the disk and to the peers. The member that a client asks is the write's origin:
+//
+//     origin B                           leader A                      follower C
+//     batches put x, put y  ---------->  appends them as entry 8
+//     syncs 8               <----------  syncs 8         ---------->   syncs 8
+//     applies x, y                       applies x, y                  applies x, y
+//     answers both clients
+//
+// Read in this order:
+//
+// 1. replica.ts: the turn of the event loop that drives all the rest.
+// 2. entries.ts, proposer.ts, intake.ts: how a command gets into the log, exactly once.
+// 3. applier.ts, commands.ts, state.ts: how the log becomes the state.
+// 4. read-barrier.ts: what a linearizable read waits for.
+// 5. disk-writes.ts, storage.ts: what goes to disk, and how a member starts from it.
+// 6. leader-duties.ts: how time, which apply may not read, gets into the log.
+// 7. replacement.ts, digest-check.ts: a state that is too old, damaged or wrong.
+// 8. peer-host.ts, greeting.ts, peer-messages.ts: what peers say, and who may say it.
 import type { Caller } from "../auth/caller.ts";
 import { DamageError } from "../backend/database.ts";
 import { OperatorError } from "../base/operator-error.ts";

@@ -112,7 +112,10 @@ export function* countAt(store: Store, range: KeyRange, revision: number): Work<
   if (store.timeline.estimateFrom(revision + 1) > count + SLICE) {
     // More has changed than the range holds, so walking the range is the cheaper way.
     count = 0;
-    yield* visit(store, range, revision, false, () => ++count > 0);
+    yield* visit(store, range, revision, false, () => {
+      count++;
+      return true;
+    });
     return count;
   }
   // Undo the creations and deletions since then.

@@ -106,6 +106,7 @@ export function* encodeChunk(
 
 const RESPONSE_OP_FIELD = { range: 1, put: 2, delete: 3, txn: 4 };
 
+/** The numbers are those of the responses' fields in proto/kv.proto. */
 function* writeBody(store: Store, result: Result, writer: FieldWriter): Work<void> {
   switch (result.kind) {
     case "range":

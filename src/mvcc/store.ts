@@ -10,9 +10,16 @@
 // long ones can run in slices between writes, and a watcher is only a place in this history.
 // Compacting at 4 gives up the revisions before it, and with them x and y.
 //
-// Each version is held once (rows.ts) and found in two ways: by key (key-index.ts, on
-// ranked-tree.ts) and by revision (timeline.ts). Requests are in range.ts and txn.ts, and their
-// responses in results.ts. Only the timeline is on disk; the index is rebuilt from it.
+// Each version is held once, and found in two ways: by key and by revision. Only the order by
+// revision is on disk; the index by key is rebuilt from it.
+//
+// Read in this order:
+//
+// 1. version.ts, and this file: a put, a delete and a compaction.
+// 2. key-index.ts, timeline.ts: the two ways to a version.
+// 3. range.ts: a read at any revision.
+// 4. txn.ts, compare.ts: a request that happens whole or not at all.
+// 5. rows.ts, ranked-tree.ts, results.ts: what makes it fast. The ideas above do not need them.
 import type { Backend } from "../backend/backend.ts";
 import type { Page } from "../backend/pages.ts";
 import type { Work } from "../base/work.ts";

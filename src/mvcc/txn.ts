@@ -164,7 +164,8 @@ class Execution {
     yield* visit(this.#store, request, this.#before + 1, false, (version) => {
       this.#store.delete(version.key);
       if (keepsPrevious) previous.push(version.row);
-      return ++deleted > 0;
+      deleted++;
+      return true;
     });
     this.#effort += deleted;
     this.#revision = this.#store.writerRevision;

@@ -1,5 +1,5 @@
-// Every server's use of grpc-js's private parts. package.json pins its version for this file's sake, and
-// test/transport/grpc-internals.test.ts fails if an upgrade moves one of them.
+// All that a server uses of grpc-js's private parts. package.json pins its version for this file's
+// sake, and test/transport/grpc-internals.test.ts fails if an upgrade moves one of them.
 import type {
   Http2Server,
   IncomingHttpHeaders,

@@ -116,6 +116,7 @@ export class Batch<C extends Change = Change> {
     return { chunks, end };
   }
 
+  /** An event is field 11 of a `WatchResponse`. Its own are type (1), kv (2) and prev_kv (3). */
   *#encode(events: readonly Event<C>[]): Work<Buffer> {
     const bytes = events.reduce((sum, { size }) => sum + nestedSize(size), 0);
     const writer = new FieldWriter(Buffer.allocUnsafe(bytes));

@@ -15,9 +15,14 @@
 // like it, until it reaches the present and is synced.
 // C came too late. It is cancelled, and told of the compaction so that its client can list again.
 //
-// This file moves watchers between those states. It finds them through groups.ts and backlog.ts,
-// reads changes through history.ts, has them encoded by batch.ts, and rests as pacing.ts says. Then
-// read stream.ts, the client's side of it all; watcher.ts is the contract between the two.
+// Read in this order:
+//
+// 1. watcher.ts: the contract between a watcher and its source.
+// 2. This file, groups.ts, backlog.ts: how watchers are found, and move between those states.
+// 3. history.ts, batch.ts: how changes are read, and encoded once for all who want them.
+// 4. stream.ts, client-watcher.ts, outbox.ts: one client's side of it all.
+// 5. progress.ts: when a client may be told that it has missed nothing.
+// 6. pacing.ts: why delivery rests under load.
 import type { DamageError } from "../backend/database.ts";
 import type { Cancel, Clock } from "../base/clock.ts";
 import { invariant } from "../base/invariant.ts";
