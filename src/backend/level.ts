@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
+import type { Iterator } from "classic-level";
 import { MiB } from "../base/bytes.ts";
 import { makeDirectory, syncDirectory } from "../base/directories.ts";
 import { diskFolder } from "../base/folder.ts";
@@ -98,7 +99,7 @@ class LevelMap implements OrderedMap {
   }
 
   async *scan(): AsyncIterable<readonly Pair[]> {
-    const iterator = this.#level.iterator({ fillCache: false, highWaterMarkBytes: MiB });
+    const iterator = this.#iteratorWithoutSnapshot();
     const read = (): Promise<Pair[] | DamageError> =>
       iterator.nextv(4096).catch((error: unknown) => damageIn(this.#level.location, error));
     try {
@@ -121,6 +122,20 @@ class LevelMap implements OrderedMap {
 
   close(): Promise<void> {
     return this.#level.close();
+  }
+
+  /**
+   * While a snapshot is open, LevelDB 1.20 may split a key's versions between two tables, and later
+   * move only the newer one down: the older value then comes back. classic-level gives each
+   * iterator a snapshot, though only its creation reads that; it keeps its own tables from then on.
+   */
+  #iteratorWithoutSnapshot(): Iterator<unknown, Buffer, Buffer> {
+    const snapshot = this.#level.snapshot();
+    const iterator = this.#level.iterator({ snapshot, fillCache: false, highWaterMarkBytes: MiB });
+    // Each read calls these, and they would refuse a closed snapshot.
+    snapshot.ref = snapshot.unref = (): void => {};
+    void snapshot.close();
+    return iterator;
   }
 }
 

@@ -128,6 +128,32 @@ test("many calls to reclaim take one thread, and outlive a close", async () => {
   compactions.mockRestore();
 });
 
+test("writes beside a scan never bring back older values", async () => {
+  const keys = Array.from({ length: 10_000 }, (_, number) => Buffer.from(`${number}`));
+  const fill = (database: Database, value: Buffer) => {
+    const batch = database.batch();
+    for (const key of keys) batch.put(key, value);
+    return batch.commit();
+  };
+  const [older, newer] = [Buffer.of(1), Buffer.alloc(1400, 2)];
+  const staged = await levelHome(folder).stage();
+  await fill(staged, older);
+  await staged.close();
+  await levelHome(folder).promote();
+  const database = (await levelHome(folder).open())!;
+  opened.push(database);
+  const scan = database.scan()[Symbol.asyncIterator]();
+  const steps = [await scan.next()];
+  // This overfills LevelDB's first level, so it then moves some tables down and leaves the rest.
+  await fill(database, newer);
+  await database.reclaim();
+  await vi.waitUntil(() => readFileSync(path("state", "LOG")).includes("Moved #"), 20_000);
+  expect(keys.filter((key) => !database.get(key)!.equals(newer)).map(String)).toEqual([]);
+  while (!steps.at(-1)!.done) steps.push(await scan.next());
+  const scanned = steps.flatMap((step) => (step.done ? [] : step.value));
+  expect(scanned.map(([, value]) => value.length)).toEqual(keys.map(() => older.length));
+});
+
 test("garbage from before a restart still counts towards a reclaim", async () => {
   await create({ inTables: false });
   const { backend, pages } = await load();
