@@ -25,7 +25,8 @@ export function packPlace({ file, offset, length }: Place): Buffer {
 
 export function unpackStored(stored: Buffer): Buffer | Place {
   if (stored[0] === INLINE[0]) return stored.subarray(INLINE.length);
-  if (stored[0] !== PLACED || stored.length !== PLACE_BYTES) {
+  const isPlaced = stored[0] === PLACED && stored.length === PLACE_BYTES;
+  if (!isPlaced || stored.readUInt32LE(LENGTH_AT) === 0) {
     throw new DamageError("a record holds neither a value nor its place");
   }
   return {

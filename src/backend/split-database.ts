@@ -4,6 +4,7 @@
 // nothing points to, but never a place without its bytes.
 import { KiB } from "../base/bytes.ts";
 import { deferred } from "../base/deferred.ts";
+import { DamageError } from "./database.ts";
 import type { Batch, Database, OrderedMap, Pair } from "./database.ts";
 import { Gathering } from "./gathering.ts";
 import { isPlace, packInline, packPlace, unpackStored } from "./places.ts";
@@ -24,7 +25,8 @@ export class SplitDatabase implements Database {
   /** The ends of the scans that are under way. */
   readonly #scans = new Set<Promise<void>>();
   readonly #closing = deferred();
-  #lastWrite: Promise<unknown> = Promise.resolve();
+  /** Resolves with the error, once any write has failed. */
+  #lastWrite: Promise<Error | undefined> = Promise.resolve(undefined);
   #lastReclaim: Promise<void> = Promise.resolve();
   #isReclaimWaiting = false;
   #isClosing = false;
@@ -104,9 +106,16 @@ export class SplitDatabase implements Database {
     };
   }
 
+  /** A failed write may be visible and yet not durable, so nothing may build on it. */
   #inOrder<Result>(write: () => Promise<Result>): Promise<Result> {
-    const written = this.#lastWrite.then(write);
-    this.#lastWrite = Promise.allSettled([written]);
+    const written = this.#lastWrite.then((failure) =>
+      failure === undefined ? write() : Promise.reject(failure),
+    );
+    this.#lastWrite = written.then(
+      () => undefined,
+      // Damage is met while reading, and the member must live to repair it.
+      (error: Error) => (error instanceof DamageError ? undefined : error),
+    );
     return written;
   }
 
@@ -124,7 +133,7 @@ export class SplitDatabase implements Database {
   /** Each file goes as soon as it is empty, so this needs little room on the disk. */
   async #emptySparseFiles(): Promise<void> {
     const liveBytes = await this.#findSparseFiles();
-    for (const [file, bytes] of liveBytes) if (bytes === 0) await this.#remove(file, liveBytes);
+    await this.#removeEmpty(liveBytes);
     const isLeaving = (where: Buffer | Place | undefined): where is Place =>
       isPlace(where) && liveBytes.has(where.file);
     const reader = new ValueReader(this.#files);
@@ -139,12 +148,12 @@ export class SplitDatabase implements Database {
         );
         for (const [, { file, length }] of leaving.splice(0, pairs.length)) {
           liveBytes.set(file, liveBytes.get(file)! - length);
-          if (liveBytes.get(file) === 0) await this.#remove(file, liveBytes);
         }
+        await this.#removeEmpty(liveBytes);
       }
     }
     // The last values of these were replaced meanwhile.
-    for (const file of liveBytes.keys()) await this.#remove(file, liveBytes);
+    await this.#remove([...liveBytes.keys()]);
   }
 
   /** Seals the files, and tells how many bytes are in use in each that is worth emptying. */
@@ -168,10 +177,18 @@ export class SplitDatabase implements Database {
     return batch.commit();
   }
 
-  /** It waits for the scans that may need the file, and for the sync of the write that freed it. */
-  async #remove(file: number, sparse: Map<number, number>): Promise<void> {
-    sparse.delete(file);
+  #removeEmpty(liveBytes: Map<number, number>): Promise<void> {
+    const empty = [...liveBytes.keys()].filter((file) => liveBytes.get(file) === 0);
+    for (const file of empty) liveBytes.delete(file);
+    return this.#remove(empty);
+  }
+
+  /** It waits for the scans that may need the files, and for the sync of the write that freed them. */
+  async #remove(files: readonly number[]): Promise<void> {
+    if (files.length === 0) return;
     if (this.#scans.size > 0) await Promise.race([Promise.all(this.#scans), this.#closing.promise]);
-    if (!this.#isClosing) await this.#inOrder(() => this.#files.remove(file));
+    for (const file of files) {
+      if (!this.#isClosing) await this.#inOrder(() => this.#files.remove(file));
+    }
   }
 }

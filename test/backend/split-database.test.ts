@@ -151,26 +151,82 @@ test("a close waits for no reclaim that a stalled scan holds up", async () => {
   expect(await contentsOf(await open())).toEqual(largeValues(2, 0));
 });
 
+/** As in LevelDB, the deletion can be seen before its commit ends. */
+function deleteAtNextScan(database: Database, memory: MemoryDatabase, committed: Promise<void>) {
+  const scan = memory.scan.bind(memory);
+  return new Promise<void>((resolve) => {
+    vi.spyOn(memory, "scan").mockImplementationOnce(() => {
+      const commit = () => committed;
+      vi.spyOn(memory, "batch").mockReturnValueOnce({ ...new MemoryDatabase().batch(), commit });
+      resolve(write(database, { 0: undefined }));
+      memory.records.clear();
+      return scan();
+    });
+  });
+}
+
 test("a file stays until the write that freed it is durable", async () => {
   const { disk, memory } = rig();
   const isDurable = deferred();
   const database = new SplitDatabase(memory, await ValueFiles.open(disk.mount(), FILE_BYTES));
   await write(database, largeValues(1, 0));
-  const scan = memory.scan.bind(memory);
-  // As in LevelDB, the deletion can be seen before its commit resolves.
-  vi.spyOn(memory, "scan").mockImplementationOnce(() => {
-    const commit = () => isDurable.promise;
-    vi.spyOn(memory, "batch").mockReturnValueOnce({ ...new MemoryDatabase().batch(), commit });
-    void write(database, { 0: undefined });
-    memory.records.clear();
-    return scan();
-  });
+  void deleteAtNextScan(database, memory, isDurable.promise);
   const reclaimed = database.reclaim();
   for (let step = 0; step < 20; step++) await disk.mount().sync();
   expect([memory.records.size, disk.usedBytes]).toEqual([0, LARGE]);
   isDurable.resolve();
   await reclaimed;
   expect(disk.usedBytes).toBe(0);
+});
+
+test("a file stays if the write that freed it fails, and nothing more is written", async () => {
+  const { disk, memory } = rig();
+  const isDurable = deferred();
+  const database = new SplitDatabase(memory, await ValueFiles.open(disk.mount(), FILE_BYTES));
+  await write(database, largeValues(1, 0));
+  const reclaimed = database.reclaim();
+  const deleted = deleteAtNextScan(database, memory, isDurable.promise);
+  await vi.waitUntil(() => memory.records.size === 0);
+  isDurable.reject(new Error("EIO"));
+  await Promise.allSettled([deleted, reclaimed]);
+  expect(disk.usedBytes).toBe(LARGE);
+  for (const work of [deleted, reclaimed, write(database, { a: "1x1" })]) {
+    await expect(work).rejects.toThrow("EIO");
+  }
+  await database.close();
+});
+
+test("files that hold nothing wait for no scan that began later", async () => {
+  const { disk, open } = rig();
+  const database = await open();
+  for (let byte = 0; byte < 4; byte++) await write(database, largeValues(4, byte));
+  const [earlier, later] = [0, 1].map(() => database.scan()[Symbol.asyncIterator]());
+  await earlier!.next();
+  const reclaimed = database.reclaim();
+  for (let step = 0; step < 20; step++) await disk.mount().sync();
+  await later!.next();
+  await earlier!.return!();
+  for (let step = 0; step < 20; step++) await disk.mount().sync();
+  expect(disk.usedBytes).toBe(FILE_BYTES);
+  await reclaimed;
+});
+
+test("damage that a reclaim meets stops no later write", async () => {
+  const { memory, open } = rig();
+  const database = await open();
+  await write(database, largeValues(1, 0));
+  vi.spyOn(memory, "get").mockReturnValueOnce(Buffer.of(9));
+  await expect(database.reclaim()).rejects.toThrow(DamageError);
+  await write(database, { a: "1x1" });
+  expect(await contentsOf(database)).toEqual({ ...largeValues(1, 0), a: "1x1" });
+});
+
+test("a place whose length was zeroed is damage, to a reclaim too", async () => {
+  const { memory, open } = rig();
+  const database = await open();
+  await write(database, largeValues(2, 0));
+  memory.records.get("1")!.fill(0, 13);
+  await expect(database.reclaim()).rejects.toThrow(DamageError);
 });
 
 test("values that are scattered over the files are still scanned many to a step", async () => {
