@@ -16,6 +16,8 @@ const LEAST_RECLAIM_BYTES = 8 * MiB;
 
 export class Backend {
   readonly pages: Pages;
+  /** Old values that a reclaim would free. A page counts from the flush that replaces it. */
+  staleBytes = 0;
 
   readonly #database: Database;
   readonly #pageBytes: number;
@@ -50,7 +52,7 @@ export class Backend {
     }
     this.#summary = audit.finish();
     this.#digest = this.#summary.digest;
-    this.pages.staleBytes = Math.max(0, this.#database.leastSizeBytes - this.pages.totalBytes);
+    this.staleBytes = Math.max(0, this.#database.leastSizeBytes - this.pages.totalBytes);
   }
 
   /** The last entry whose changes are safely on disk. */
@@ -79,8 +81,7 @@ export class Backend {
     if (table === undefined) {
       table = new Table(name, (change) => {
         this.#unwrittenRowBytes += change.length;
-        // A row as large as a page is stored like one, and only a reclaim frees its old values.
-        if (change.length >= this.#pageBytes) this.pages.staleBytes += change.length;
+        this.#countIfLarge(change.length);
         this.pages.reportAppended();
         this.#addToDigest(change);
       });
@@ -94,6 +95,8 @@ export class Backend {
     invariant(!this.#isFlushing, "one batch is in flight at a time");
     this.#isFlushing = true;
     const batch = new RecordBatch(this.#database.batch(), this.#summary?.checksums ?? 0);
+    this.staleBytes += this.pages.replacedBytes;
+    this.#countIfLarge(applied.configuration.context.length);
     this.pages.writeTo(batch);
     for (const table of this.#tables.values()) table.writeTo(batch);
     this.#unwrittenRowBytes = 0;
@@ -136,19 +139,24 @@ export class Backend {
 
   /** Reclaiming rewrites what is live, so it waits for enough stale bytes to pay for that. */
   get isWorthReclaiming(): boolean {
-    const { staleBytes, totalBytes } = this.pages;
-    return this.#reclaims === 0 && staleBytes > Math.max(LEAST_RECLAIM_BYTES, totalBytes / 2);
+    const enoughBytes = Math.max(LEAST_RECLAIM_BYTES, this.pages.totalBytes / 2);
+    return this.#reclaims === 0 && this.staleBytes > enoughBytes;
   }
 
   /** Shrinks the files, in the background of all other work. */
   async reclaim(): Promise<void> {
-    this.pages.staleBytes = 0;
+    this.staleBytes = 0;
     this.#reclaims++;
     await this.#database.reclaim().finally(() => this.#reclaims--);
   }
 
   close(): Promise<void> {
     return this.#database.close();
+  }
+
+  /** A record as large as a page is stored like one, and only a reclaim frees its old values. */
+  #countIfLarge(recordBytes: number): void {
+    if (recordBytes >= this.#pageBytes) this.staleBytes += recordBytes;
   }
 
   #addToDigest(change: Buffer | string): void {

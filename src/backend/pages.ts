@@ -43,8 +43,8 @@ export class Pages {
   totalBytes = 0;
   /** Bytes that have changed since the last batch was taken. */
   unwrittenBytes = 0;
-  /** The old content of replaced pages, which the database holds until it is told to reclaim it. */
-  staleBytes = 0;
+  /** The old content of the pages that were replaced since the last batch was taken. */
+  replacedBytes = 0;
   /** The page that `append` last wrote to, while it can take more. */
   open: Page | undefined;
 
@@ -136,7 +136,7 @@ export class Pages {
   replace(page: Page, content: Buffer): void {
     if (page === this.open) this.open = undefined;
     this.#peeked = page.slab = undefined;
-    this.staleBytes += page.size;
+    this.replacedBytes += page.size;
     this.#resize(page, content.length);
     this.#unwritten.add(page);
     this.unwrittenBytes += content.length;
@@ -149,7 +149,7 @@ export class Pages {
       batch.write(page, keyOf(page), page.slab && this.peek(page));
     this.#beingWritten = this.#unwritten;
     this.#unwritten = new Set();
-    this.unwrittenBytes = 0;
+    this.unwrittenBytes = this.replacedBytes = 0;
   }
 
   written(): void {

@@ -147,7 +147,7 @@ test("writes beside a scan never bring back older values", async () => {
   // This overfills LevelDB's first level, so it then moves some tables down and leaves the rest.
   await fill(database, newer);
   await database.reclaim();
-  await vi.waitUntil(() => readFileSync(path("state", "LOG")).includes("Moved #"), 20_000);
+  await expect.poll(() => readFileSync(path("state", "LOG"), "utf8")).toContain("Moved #");
   expect(keys.filter((key) => !database.get(key)!.equals(newer)).map(String)).toEqual([]);
   while (!steps.at(-1)!.done) steps.push(await scan.next());
   const scanned = steps.flatMap((step) => (step.done ? [] : step.value));
@@ -160,13 +160,34 @@ test("garbage from before a restart still counts towards a reclaim", async () =>
   for (const page of pages.slice(1)) backend.pages.replace(page, Buffer.alloc(0));
   await backend.flush(checkpointAt(9));
   await backend.close();
-  expect((await load()).backend.pages.staleBytes).toBeGreaterThanOrEqual(4 * pageOf(0).length);
+  expect((await load()).backend.staleBytes).toBeGreaterThanOrEqual(4 * pageOf(0).length);
 });
 
 test("a large row that is often rewritten makes a reclaim worth it", async () => {
   await create({ inTables: false });
   const { backend } = await load();
   for (let turn = 0; turn < 9; turn++) backend.table("notes").set("big", "x".repeat(1_000_000));
+  expect(backend.isWorthReclaiming).toBe(true);
+});
+
+test("garbage counts towards a reclaim only once it is flushed", async () => {
+  await create({ inTables: false });
+  const { backend, database } = await load();
+  backend.pages.append(9_000_000).raw(Buffer.alloc(9_000_000));
+  const flushed = backend.flush(checkpointAt(8));
+  backend.pages.replace(backend.pages.open!, Buffer.alloc(0));
+  await flushed;
+  if (backend.isWorthReclaiming) await backend.reclaim();
+  await backend.flush(checkpointAt(9));
+  if (backend.isWorthReclaiming) await backend.reclaim();
+  expect(database.leastSizeBytes).toBeLessThan(1_000_000);
+});
+
+test("a large configuration, which every flush rewrites, makes a reclaim worth it", async () => {
+  await create({ inTables: false });
+  const { backend } = await load();
+  const configuration = { ...checkpointAt(9).configuration, context: Buffer.alloc(3_000_000) };
+  for (let turn = 0; turn < 3; turn++) await backend.flush({ ...checkpointAt(9), configuration });
   expect(backend.isWorthReclaiming).toBe(true);
 });
 
