@@ -1,10 +1,7 @@
 import { MiB } from "../base/bytes.ts";
+import { borrowBuffer, returnBuffer } from "../base/large-buffers.ts";
 
 const CHUNK_BYTES = MiB;
-const MOST_SPARES = 12;
-
-/** Memory that was touched before costs a fraction of what fresh memory does. */
-const spares: Buffer[] = [];
 
 /** Copies of many values, end to end, for one write. */
 export class Gathering {
@@ -14,7 +11,7 @@ export class Gathering {
   add(value: Buffer): void {
     for (let done = 0; done < value.length;) {
       const position = this.length % CHUNK_BYTES;
-      if (position === 0) this.#chunks.push(spares.pop() ?? Buffer.allocUnsafeSlow(CHUNK_BYTES));
+      if (position === 0) this.#chunks.push(borrowBuffer(CHUNK_BYTES));
       const copied = value.copy(this.#chunks.at(-1)!, position, done);
       done += copied;
       this.length += copied;
@@ -26,7 +23,7 @@ export class Gathering {
     const result = await write(
       this.#chunks.map((chunk, index) => chunk.subarray(0, this.length - index * CHUNK_BYTES)),
     );
-    spares.push(...this.#chunks.slice(0, MOST_SPARES - spares.length));
+    for (const chunk of this.#chunks) returnBuffer(chunk);
     return result;
   }
 }

@@ -1,5 +1,5 @@
-// Large responses are built in memory that is used again. V8 collects its whole heap for each
-// 64 MiB of fresh buffers, and the kernel must clear every page of them.
+// Large responses and writes are built in memory that is used again. V8 collects its whole heap
+// for each 64 MiB of fresh buffers, and the kernel must clear every page of them.
 import { KiB } from "./bytes.ts";
 
 const LARGE_BYTES = 64 * KiB;
