@@ -6,10 +6,17 @@ import type { Iterator } from "classic-level";
 import { MiB } from "../base/bytes.ts";
 import { makeDirectory, syncDirectory } from "../base/directories.ts";
 import { diskFolder } from "../base/folder.ts";
+import { OperatorError } from "../base/operator-error.ts";
 import { DamageError } from "./database.ts";
 import type { Batch, Database, DatabaseHome, OrderedMap, Pair } from "./database.ts";
 import { SplitDatabase } from "./split-database.ts";
 import { ValueFiles } from "./value-files.ts";
+
+const REFUSALS: readonly (readonly [words: RegExp, fix: string])[] = [
+  [/(Permission denied|not permitted)$/, "let this user read and write the whole data folder"],
+  [/Too many open files/, "raise the limit on open files"],
+  [/Cannot allocate memory$/, "give it more memory"],
+];
 
 /** Keeps the state in `state/` inside the data folder. */
 export function levelHome(dataDir: string): DatabaseHome {
@@ -72,7 +79,7 @@ class LevelMap implements OrderedMap {
       compression: false,
     });
     await level.open().catch((error: unknown) => {
-      throw isNew || !isDamage(error) ? error : damageIn(path, error);
+      throw isNew || !isDamage(error) ? error : readFailure(path, error);
     });
     return new LevelMap(level);
   }
@@ -81,7 +88,7 @@ class LevelMap implements OrderedMap {
     try {
       return this.#level.getSync(key);
     } catch (error) {
-      throw damageIn(this.#level.location, error);
+      throw readFailure(this.#level.location, error);
     }
   }
 
@@ -100,12 +107,12 @@ class LevelMap implements OrderedMap {
 
   async *scan(): AsyncIterable<readonly Pair[]> {
     const iterator = this.#iteratorWithoutSnapshot();
-    const read = (): Promise<Pair[] | DamageError> =>
-      iterator.nextv(4096).catch((error: unknown) => damageIn(this.#level.location, error));
+    const read = (): Promise<Pair[] | Error> =>
+      iterator.nextv(4096).catch((error: unknown) => readFailure(this.#level.location, error));
     try {
       for (let next = read(); ;) {
         const pairs = await next;
-        if (pairs instanceof DamageError) throw pairs;
+        if (pairs instanceof Error) throw pairs;
         if (pairs.length === 0) return;
         // The disk works on the next batch while the caller works on this one.
         next = read();
@@ -149,6 +156,11 @@ function isDamage(error: unknown): boolean {
   return /Corruption|Invalid argument|No such file/.test(rootCause(error));
 }
 
-function damageIn(path: string, error: unknown): DamageError {
-  return new DamageError(`${path}: ${rootCause(error)}`);
+/** LevelDB opens a table at its first use. One that it may not open is whole, and must be kept. */
+function readFailure(path: string, error: unknown): Error {
+  const cause = rootCause(error);
+  const [, fix] = REFUSALS.find(([words]) => words.test(cause)) ?? [];
+  return fix === undefined
+    ? new DamageError(`${path}: ${cause}`)
+    : new OperatorError(`cannot read the state (${cause}); ${fix}, then start the member again`);
 }

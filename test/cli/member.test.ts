@@ -1,5 +1,12 @@
 // The executable, as an operator meets it. No other test file may use etcd's default ports.
-import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  readdirSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -64,8 +71,9 @@ describe("a first mistake gets one line", () => {
   const cluster = sharedCluster({ size: 1 });
   const freeUrl = async () => `http://127.0.0.1:${await reservePort()}`;
 
-  // Root may write anywhere, unless it gives that right up.
-  const asUser = process.getuid?.() === 0 ? ["setpriv", "--bounding-set=-dac_override"] : [];
+  // Root may read and write anywhere, unless it gives those rights up.
+  const rights = "--bounding-set=-dac_override,-dac_read_search";
+  const asUser = process.getuid?.() === 0 ? ["setpriv", rights] : [];
 
   async function expectRefusal(flags: string[], pattern: RegExp, command = QUORATE) {
     const { code, stderr } = await run([
@@ -101,6 +109,24 @@ describe("a first mistake gets one line", () => {
     chmodSync(join(member.dataDir, file), 0o400);
     const line = RegExp(`${file}.*make it writable`);
     await expectRefusal([`--data-dir=${member.dataDir}`], line, [...asUser, ...QUORATE]);
+  });
+
+  test("a table of the state that may not be read, which is not damage", async () => {
+    const cluster = await startCluster({ size: 1 });
+    const [member] = cluster.members;
+    await cluster.rpc().put("greeting", "hello");
+    await member.stop();
+    await member.restart();
+    await member.stop();
+    const state = join(member.dataDir, "state");
+    const table = readdirSync(state).find((name) => name.endsWith(".ldb"));
+    chmodSync(join(state, table), 0);
+    const line = RegExp(`cannot read .*${table}.*let this user read`);
+    await expectRefusal([`--data-dir=${member.dataDir}`], line, [...asUser, ...QUORATE]);
+
+    chmodSync(join(state, table), 0o600);
+    await member.restart();
+    expect(await cluster.rpc().get("greeting")).toBe("hello");
   });
 
   test("a certificate with no https URL", async () => {
