@@ -5,7 +5,6 @@ import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { parseEndpoints } from "../client/endpoints.ts";
 import { TlsFiles } from "../transport/tls/files.ts";
-import { quote } from "./flags.ts";
 
 interface Flags {
   readonly cacert: string;
@@ -28,14 +27,6 @@ export function diallingTls(flags: Flags, logger: Logger): ConnectionOptions | u
 }
 
 export function endpointsOf(list: string, hasTls: boolean): string[] {
-  // The port would be HTTP's, where whoever leaves it out means etcd's.
-  const bare = list
-    .split(",")
-    .map((each) => each.trim())
-    .find((each) => /^([\w.-]+|\[.*\])$/.test(each));
-  if (bare !== undefined) {
-    throw new OperatorError(`--endpoints: ${quote(bare)} has no port; add one, such as :2379`);
-  }
   try {
     return parseEndpoints(list, hasTls).map((url) => url.origin);
   } catch (error) {

@@ -7,6 +7,10 @@ export function parseEndpoints(endpoints: string | readonly string[], hasTls: bo
 }
 
 function parseEndpoint(text: string, hasTls: boolean): URL {
+  // The port would be HTTP's, where whoever leaves it out means etcd's.
+  if (/^([\w.-]+|\[.*\])$/.test(text)) {
+    throw new TypeError(`the endpoint ${JSON.stringify(text)} has no port; add one, such as :2379`);
+  }
   const url = URL.parse(text.includes("://") ? text : `${hasTls ? "https" : "http"}://${text}`);
   if (url === null || !/^https?:$/.test(url.protocol) || url.pathname !== "/") {
     throw new TypeError(`the endpoint ${JSON.stringify(text)} is not like http://127.0.0.1:2379`);

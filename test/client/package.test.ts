@@ -42,6 +42,7 @@ test("importing the client loads no server code", async () => {
 test.each([
   [() => connect({ endpoints: " , " }), "at least one endpoint"],
   [() => connect({ endpoints: "unix:///etcd.sock" }), "is not like http://"],
+  [() => connect({ endpoints: "127.0.0.1" }), "has no port"],
   [() => connect({ endpoints: "http://127.0.0.1:1", tls: {} }), "is not https"],
   [() => op.delete({ prefix: undefined } as never), "exactly one of key, prefix and from"],
   [() => op.delete({ from: "a", to: "" }), "no key comes before"],
