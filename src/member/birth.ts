@@ -30,7 +30,7 @@ export async function asNewcomer(
   const urlsOf = ({ peerUrls }: Founder): string => peerUrls.toSorted().join(",");
   const ownUrls = members.filter((each) => each.name === name).map(urlsOf)[0];
   const peers = members.filter((each) => each.name !== name);
-  let problem = "--initial-cluster names no other member";
+  let problem = "--initial-cluster names no other member; list them all";
   // The member that is asked may not have heard of the addition yet.
   for (let attempt = 0; attempt < JOIN_ATTEMPTS && peers.length > 0; attempt++) {
     for (const peer of peers) {
@@ -44,7 +44,8 @@ export async function asNewcomer(
         problem = `no member has the peer URLs ${ownUrls}; run "etcdctl member add" first`;
       } catch (error) {
         if (!(error instanceof PeerError)) throw error;
-        if (attempt === 0) problem = `${urlsOf(peer)} does not answer (${error.message})`;
+        const fix = "start it, or check its URL in --initial-cluster, the network and TLS";
+        if (attempt === 0) problem = `${urlsOf(peer)} does not answer (${error.message}); ${fix}`;
       }
     }
     await new Promise<void>((wake) => clock.after(JOIN_RETRY_MS, wake));
