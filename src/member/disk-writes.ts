@@ -32,6 +32,8 @@ export async function flushState(replica: Replica, state: State, at: Checkpoint)
 export async function reclaim(replica: Replica, state: State): Promise<boolean> {
   try {
     await state.backend.reclaim();
+    // More was compacted meanwhile, and an idle member may never flush again.
+    if (!replica.isStopped && state.backend.isWorthReclaiming) void reclaim(replica, state);
     return true;
   } catch (error) {
     if (replica.isStopped || state !== replica.applier.state) return false;
