@@ -10,6 +10,7 @@ import { methods } from "../wire/schema.ts";
 import type { MethodName } from "../wire/schema.ts";
 import { Calls } from "./calls/calls.ts";
 import type { Endpoint } from "./calls/open-call.ts";
+import { FILE_SHARES } from "./file-shares.ts";
 import { Uploads } from "./gateway/uploads.ts";
 import { GrpcServer } from "./grpc-server.ts";
 import { healthHandlers, HEALTH_SERVICE } from "./health.ts";
@@ -116,9 +117,11 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
     else handOver();
   }
 
+  const hasData = endpoints.size > 0;
   const listeners = await listen(options.urls, options, {
     // A client that offers both, such as curl, wants HTTP. gRPC clients offer only h2.
     protocols: ["http/1.1", "h2"],
+    fileShare: hasData ? FILE_SHARES.clients : FILE_SHARES.metrics,
     accept(socket) {
       if (isTls(socket)) route(socket, socket.alpnProtocol === "h2");
       else peek(socket, handshakeTimeoutMs, (start) => route(socket, start === "PRI"));
@@ -126,7 +129,6 @@ export async function serveClients(options: ClientServerOptions): Promise<Runnin
   });
 
   const plainUrl = options.urls.find((url) => url.protocol === "http:");
-  const hasData = endpoints.size > 0;
   if (hasData && plainUrl !== undefined && options.tls?.trustedCaFile !== undefined) {
     options.logger.warn(
       { url: plainUrl.origin },

@@ -10,6 +10,7 @@ import { formatId } from "../membership/roster.ts";
 import type { MemberId } from "../raft/types.ts";
 import type { RunningServer } from "./client-server.ts";
 import { crash } from "./crash.ts";
+import { FILE_SHARES } from "./file-shares.ts";
 import { listen } from "./listeners.ts";
 import type { Listeners, ListenOptions } from "./listeners.ts";
 import { Traffic } from "./metrics/traffic.ts";
@@ -115,7 +116,11 @@ class TcpPeerNetwork implements PeerNetwork, RunningServer {
 
   async listen(options: PeerNetworkOptions): Promise<void> {
     const accept = (socket: Socket): void => this.#accept(new Connection(socket, this.#options));
-    this.#listeners = await listen(options.listenUrls, options, { protocols: [ALPN_NAME], accept });
+    this.#listeners = await listen(options.listenUrls, options, {
+      protocols: [ALPN_NAME],
+      fileShare: FILE_SHARES.peers,
+      accept,
+    });
   }
 
   start(host: PeerHost): void {
@@ -168,7 +173,7 @@ class TcpPeerNetwork implements PeerNetwork, RunningServer {
 
   #accept(connection: Connection): void {
     // A refused dialler hangs up once it has read the reply. This also covers one that does not.
-    const { handshakeTimeoutMs } = this.#options;
+    const { handshakeTimeoutMs, stallMs } = this.#options;
     const timer = setTimeout(() => connection.close("not admitted"), handshakeTimeoutMs);
     const stopTimer = (): void => clearTimeout(timer);
     const onPurpose = (purpose: Kind): void => {
@@ -179,7 +184,8 @@ class TcpPeerNetwork implements PeerNetwork, RunningServer {
         connection.listener = onFrames(() => {}, stopTimer);
         if (purpose === Kind.Link && !this.#answerGreeting(connection, frame, host)) return;
         stopTimer();
-        if (purpose === Kind.Fetch) sendAnswer(connection, () => host.serve(frame)).catch(crash);
+        if (purpose !== Kind.Fetch) return;
+        sendAnswer(connection, () => host.serve(frame), stallMs).catch(crash);
       }, stopTimer);
     };
     connection.listener = { onPacket: onPurpose, onClose: stopTimer };

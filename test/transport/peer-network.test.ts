@@ -205,6 +205,23 @@ describe("a fetch", () => {
     await eventually(() => expect(finished).toBe(true));
   });
 
+  test("is given up by its sender if the asker is alive but stops reading", async () => {
+    let finished = false;
+    async function* serve() {
+      try {
+        for (;;) yield Buffer.alloc(MiB);
+      } finally {
+        finished = true;
+      }
+    }
+    const a = await startPeer(1n);
+    const b = await startPeer(2n, { stallMs: 500, keepalive: patient }, { serve });
+    const chunks = a.network.fetch(b.peerUrls, bytes(""))[Symbol.asyncIterator]();
+    await chunks.next();
+    await eventually(() => expect(finished).toBe(true));
+    await expect(collect({ [Symbol.asyncIterator]: () => chunks })).rejects.toThrow(PeerError);
+  });
+
   test("leaves nothing behind, however often it is tried", async () => {
     const [a, b] = [await startPeer(1n), await startPeer(2n)];
     const warn = vi.spyOn(process, "emitWarning");

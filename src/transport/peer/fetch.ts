@@ -7,7 +7,7 @@ import type { DialOptions } from "./dial.ts";
 import { Kind } from "./packets.ts";
 
 export interface FetchOptions extends DialOptions {
-  /** A fetch fails when it has waited this long for its next chunk. */
+  /** A fetch fails when either end has waited this long for the other. */
   readonly stallMs: number;
 }
 
@@ -74,15 +74,19 @@ async function* packetsOf(connection: Connection, stallMs: number): AsyncGenerat
   }
 }
 
-/** The asker hangs up once it has read the end. */
+/** The asker hangs up once it has read the end. Until then, an answer holds on to disk space. */
 export async function sendAnswer(
   connection: Connection,
   answer: () => AsyncIterable<Buffer>,
+  stallMs: number,
 ): Promise<void> {
   try {
     for await (const chunk of answer()) {
       connection.send(Kind.Frame, chunk);
+      // An asker whose disk hangs still sends pings.
+      const timer = setTimeout(() => connection.close(`nothing went for ${stallMs} ms`), stallMs);
       await connection.room();
+      clearTimeout(timer);
       if (connection.isClosed) return;
     }
     connection.send(Kind.End, NO_BYTES);
