@@ -8,8 +8,8 @@ export type Bytes = string | Uint8Array;
 
 /** One key, all keys with a prefix, or those from one key up to, but excluding, another. */
 export type Keys =
-  | { readonly key: Bytes; readonly prefix?: never; readonly from?: never }
-  | { readonly prefix: Bytes; readonly key?: never; readonly from?: never }
+  | { readonly key: Bytes; readonly prefix?: never; readonly from?: never; readonly to?: never }
+  | { readonly prefix: Bytes; readonly key?: never; readonly from?: never; readonly to?: never }
   | { readonly from: Bytes; readonly to?: Bytes; readonly key?: never; readonly prefix?: never };
 
 export interface Header {
@@ -41,13 +41,15 @@ export const keyOf = (bytes: Bytes, what = "key"): Key => toKey(toBuffer(bytes, 
 
 export function rangeOf(keys: Bytes | Keys): KeyRange {
   if (typeof keys !== "object" || keys instanceof Uint8Array) return rangeOf({ key: keys });
-  const { key, prefix, from } = keys;
+  const { key, prefix, from, to } = keys;
   if ([key, prefix, from].filter((given) => given !== undefined).length !== 1) {
     throw new TypeError("give exactly one of key, prefix and from");
   }
+  // Were it ignored, a delete would take more of a prefix than was meant.
+  if (to !== undefined && from === undefined) throw new TypeError("to goes only with from");
   if (key !== undefined) return { start: keyOf(key), end: undefined };
   if (prefix !== undefined) return prefixRange(keyOf(prefix, "prefix"));
-  const end = keys.to === undefined ? AFTER_ALL_KEYS : keyOf(keys.to, "to");
+  const end = to === undefined ? AFTER_ALL_KEYS : keyOf(to, "to");
   // On the wire, these two would mean one key and all keys.
   if (end === "" || end === "\0") throw new RangeError("no key comes before this value of to");
   return { start: keyOf(from, "from") || "\0", end };

@@ -48,6 +48,18 @@ export function kvScenarios(cluster: TestCluster) {
     expect((await client.delete({ prefix })).deleted).toBe(3);
   });
 
+  test("an end is refused where it would be ignored", async () => {
+    const client = open(cluster.endpoints);
+    const prefix = freshPrefix();
+    await client.put(`${prefix}z`, "");
+    for (const range of [{ prefix }, { key: `${prefix}z` }]) {
+      // @ts-expect-error: only `from` takes `to`.
+      const deletion = client.delete({ ...range, to: `${prefix}m` });
+      await expect(deletion).rejects.toThrow("to goes only with from");
+    }
+    expect((await client.list({ prefix })).count).toBe(1);
+  });
+
   test("pages show one revision, whatever is written meanwhile", async () => {
     const client = open(cluster.endpoints);
     const prefix = freshPrefix();
