@@ -1,5 +1,6 @@
 import { messageOf } from "../base/message-of.ts";
 import { Code, EtcdError, etcdError, isEtcdError } from "../wire/errors.ts";
+import type { ErrorName } from "../wire/errors.ts";
 
 /** A write was sent, and no verdict came back. It may have taken effect, or may yet. */
 export class UnknownOutcomeError extends EtcdError {
@@ -86,7 +87,17 @@ export function wasTurnedAway(error: unknown): boolean {
 }
 
 /** Errors that are verdicts on the request, whatever their code suggests. */
-const VERDICTS = /^(election|auth|membership): |^etcdserver: unhealthy cluster$/;
+const VERDICT_TEXTS = /^(election|mutex|auth|bcrypt|membership): |^"leader" field /;
+/** All but the first have a telling code, which the Lock and Election services turn to Unknown. */
+const VERDICTS: readonly ErrorName[] = [
+  "unhealthy",
+  "permissionDenied",
+  "leaseNotFound",
+  "emptyKey",
+  "requestTooLarge",
+  "noSpace",
+  "corrupt",
+];
 const MISHAPS = new Set([
   Code.Canceled,
   Code.Unknown,
@@ -97,7 +108,15 @@ const MISHAPS = new Set([
 
 /** The connection or the member failed. That says nothing of what became of the request. */
 export function isMishap(error: unknown): boolean {
-  return error instanceof EtcdError && MISHAPS.has(error.code) && !VERDICTS.test(error.message);
+  return error instanceof EtcdError && MISHAPS.has(error.code) && !isVerdict(error);
+}
+
+function isVerdict(error: EtcdError): boolean {
+  return (
+    VERDICT_TEXTS.test(error.message) ||
+    VERDICTS.some((name) => isEtcdError(error, name)) ||
+    isStaleToken(error)
+  );
 }
 
 /** Another member or a later try may do better. */

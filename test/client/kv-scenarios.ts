@@ -117,6 +117,18 @@ export function kvScenarios(cluster: TestCluster) {
     expect(values).toEqual(["1", "2"]);
   });
 
+  test("a refusal by the Lock or Election service is final, though it has no code", async () => {
+    const client = open(cluster.endpoints, { timeoutMs: 5000 });
+    const member = async () => (await client.get("a")).header.memberId;
+    const before = await member();
+    const name = Buffer.from(freshPrefix());
+    const noLease = await client.call("Lock", { name, lease: 7n }).catch((error) => error);
+    expect(noLease.message).toBe("etcdserver: requested lease not found");
+    await expect(client.call("Proclaim")).rejects.toThrow(/^"leader" field must be provided$/);
+    await expect(client.call("Unlock")).rejects.toThrow(/^etcdserver: key is not provided$/);
+    expect(await member()).toBe(before);
+  });
+
   test("a write whose reply is lost is reported unknown and not sent again; a read is", async () => {
     const relay = await Relay.before(cluster.endpoints[0]!);
     const [client, witness] = [open(relay.url), open(cluster.endpoints)];

@@ -94,9 +94,16 @@ export function clientScenarios({ command, progressFlag, ordersProgress }: Serve
     expect(brief(await take(old, 2))).toEqual(["put a=1", "put b=2"]);
     expect(brief(await take(added, 1))).toEqual(["put b=2"]);
 
+    const locker = open(cluster.endpoints, { auth: APP });
+    await locker.get("/app/a");
+    await endTokens();
+    await locker.call("Lock", { name: Buffer.from("/app/lock") });
+    expect(await take(old, 1)).toMatchObject([{ type: "put" }]);
+
     const denied = (error: unknown) => isEtcdError(error, "permissionDenied");
     await expect(app.watch({ key: "/other" }).next()).rejects.toSatisfy(denied);
     await expect(app.get("/other")).rejects.toSatisfy(denied);
+    await expect(app.call("Lock", { name: Buffer.from("/other") })).rejects.toSatisfy(denied);
     await root.put("/app/c", "3");
     expect(brief(await take(old, 1))).toEqual(["put c=3"]);
     const impostor = open(cluster.endpoints, { auth: { ...APP, password: "guess" } });
