@@ -156,7 +156,7 @@ export class Watch<Item = WatchEvent> implements AsyncIterableIterator<Item> {
   #enqueue(delivery: Delivery): void {
     // One large response alone is no sign of a slow caller.
     this.#isPaused = this.#queuedBytes > MAX_QUEUED_BYTES;
-    if (this.#isPaused) this.#watches.remove(this.#subscription);
+    if (this.#isPaused) this.#watches.pause(this.#subscription);
     this.#queue.push(delivery);
     this.#queuedBytes += delivery.bytes;
     this.#wake();

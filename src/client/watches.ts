@@ -49,6 +49,7 @@ export class Watches {
   readonly #identity: Identity;
   readonly #subscriptions = new Set<Subscription>();
   readonly #awaitingProgress = new Set<Subscription>();
+  readonly #paused = new Set<Subscription>();
   /** Those that were denied, and have been given one more try with a new token. */
   readonly #denied = new WeakSet<Subscription>();
   #call: WatchCall<Subscription> | undefined;
@@ -64,19 +65,24 @@ export class Watches {
 
   /** The subscription hears nothing before this returns. */
   add(subscription: Subscription): void {
+    this.#paused.delete(subscription);
     this.#subscriptions.add(subscription);
     if (this.#call) this.#create(this.#call, subscription);
     else void this.#open();
   }
 
-  /** It can be added again later, and then goes on where it stopped. */
+  /** Takes it off the stream until it is added again. Meanwhile it hears only of a close. */
+  pause(subscription: Subscription): void {
+    this.#paused.add(subscription);
+    this.#leaveCall(subscription);
+  }
+
   remove(subscription: Subscription): void {
-    if (!this.#subscriptions.delete(subscription)) return;
-    this.#awaitingProgress.delete(subscription);
-    if (this.#subscriptions.size > 0) return this.#call?.cancel(subscription);
-    this.#closeCall();
+    this.#paused.delete(subscription);
+    this.#leaveCall(subscription);
+    if (this.#subscriptions.size + this.#paused.size > 0) return;
     this.#release?.();
-    this.#release = this.downSinceMs = undefined;
+    this.#release = undefined;
   }
 
   /** Asks the member how far the watches have got, until it answers for this one. */
@@ -179,13 +185,21 @@ export class Watches {
     if (this.#subscriptions.size > 0) void this.#open();
   }
 
+  #leaveCall(subscription: Subscription): void {
+    if (!this.#subscriptions.delete(subscription)) return;
+    this.#awaitingProgress.delete(subscription);
+    if (this.#subscriptions.size > 0) return this.#call?.cancel(subscription);
+    this.#closeCall();
+    this.downSinceMs = undefined;
+  }
+
   #closeCall(): void {
     this.#call?.close();
     this.#call = undefined;
   }
 
   #endAll(error: EtcdError): void {
-    const ended = [...this.#subscriptions];
+    const ended = [...this.#subscriptions, ...(error instanceof ClosedError ? this.#paused : [])];
     this.#closeCall();
     for (const subscription of ended) this.remove(subscription);
     for (const subscription of ended) subscription.onEnd(error);

@@ -150,6 +150,22 @@ export function watchScenarios(cluster: TestCluster, { ordersProgress = true } =
     expect(revisions(await take(slow, 150))).toEqual(written);
   });
 
+  test("closing the client ends a watch that has left the stream", async () => {
+    const client = open(cluster.endpoints);
+    const key = freshPrefix();
+    const [slow, quick] = [client.watch({ key }), client.watch({ key })];
+    await quick.created;
+    for (let n = 0; n < 7; n++) {
+      await client.put(key, "x".repeat(1_000_000));
+      await take(quick, 1);
+    }
+    await expect.poll(watchers).toBe(1);
+    const progress = slow.requestProgress().catch((error) => error.message);
+    await client.close();
+    expect((await slow.next()).done).toBe(true);
+    expect(await progress).toBe("the watch has ended");
+  });
+
   test("a view follows whole revisions, and lists again after a compaction", async () => {
     const relay = await Relay.before(cluster.endpoints[0]!);
     const [client, writer] = [open(relay.url), open(cluster.endpoints)];
