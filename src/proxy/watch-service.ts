@@ -69,6 +69,7 @@ class ProxiedStream implements Conversation, ScopeClient {
   #queue = Promise.resolve();
   /** The ranges that waiting requests hold. */
   readonly #holds = new Set<Admission>();
+  #hasAskedAll = false;
   #isClosed = false;
 
   constructor(
@@ -100,7 +101,9 @@ class ProxiedStream implements Conversation, ScopeClient {
     });
   }
 
-  onRequestsEnd(): void {}
+  onRequestsEnd(): void {
+    this.#hasAskedAll = true;
+  }
 
   onDrain(): void {
     this.#made?.onDrain();
@@ -179,7 +182,11 @@ class ProxiedStream implements Conversation, ScopeClient {
     });
     failureListeners.set(stream.outbox, (watcher, error) => {
       if (error instanceof WatchCanceledError && !error.wasRefused) {
-        return stream.cancel(watcher as ClientWatcher, { cancelReason: error.reason });
+        stream.cancel(watcher as ClientWatcher, { cancelReason: error.reason });
+        // As on a member: Patroni overlooks a cancellation, and notices only the end of the stream.
+        const isSpent = this.#hasAskedAll && this.#waiting.isEmpty && !stream.someRange;
+        if (isSpent) this.end(error);
+        return;
       }
       // Most likely the token has expired. A client that reconnects brings a new one.
       this.end(
