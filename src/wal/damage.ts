@@ -12,3 +12,18 @@ export function damaged(folder: Folder, name: string, problem: string): Operator
   const file = join(folder.path, name);
   return new OperatorError(`the Raft log is damaged: ${file} ${problem}; ${HOW_TO_REPLACE}`);
 }
+
+/** The disk gave no answer, which may pass. File systems with checksums report rot so, too. */
+export class UnreadableError extends OperatorError {}
+
+export async function readWhole(folder: Folder, name: string): Promise<Buffer> {
+  try {
+    return await folder.read(name);
+  } catch (error) {
+    if (!(error instanceof Error && "code" in error && error.code === "EIO")) throw error;
+    throw new UnreadableError(
+      `cannot read ${join(folder.path, name)} (${error.message}); check the disk, and start the ` +
+        `member again; if the file is lost, ${HOW_TO_REPLACE}`,
+    );
+  }
+}

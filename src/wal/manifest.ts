@@ -6,7 +6,7 @@ import { OperatorError } from "../base/operator-error.ts";
 import { packForNow, unpackCopies } from "../base/packing.ts";
 import { asBytes, asCount, asId, asList, packCheckpoint, unpackCheckpoint } from "../raft/codec.ts";
 import type { Ballot, Checkpoint, MemberId } from "../raft/types.ts";
-import { damaged, HOW_TO_REPLACE } from "./damage.ts";
+import { damaged, HOW_TO_REPLACE, readWhole, UnreadableError } from "./damage.ts";
 
 export interface Identity {
   readonly clusterId: bigint;
@@ -62,11 +62,20 @@ export class ManifestStore {
   static async open(folder: Folder, logger: Logger): Promise<ManifestStore | undefined> {
     const names = await folder.list();
     if (!MANIFEST_COPIES.some((name) => names.includes(name))) return undefined;
+    let unreadable: UnreadableError | undefined;
+    const doWithout = (error: unknown): undefined => {
+      if (!(error instanceof UnreadableError)) throw error;
+      unreadable ??= error;
+    };
     const [a, b] = await Promise.all(
-      MANIFEST_COPIES.map(async (name) => (names.includes(name) ? load(folder, name) : undefined)),
+      MANIFEST_COPIES.map(async (name) =>
+        names.includes(name) ? load(folder, name).catch(doWithout) : undefined,
+      ),
     );
     const newest = a && b && b.generation > a.generation ? b : (a ?? b);
-    if (!newest) throw damaged(folder, MANIFEST_COPIES[0], "and its copy are both unreadable");
+    if (!newest) {
+      throw unreadable ?? damaged(folder, MANIFEST_COPIES[0], "and its copy are both unreadable");
+    }
     if (!a || !b) {
       const file = join(folder.path, MANIFEST_COPIES[a ? 1 : 0]);
       logger.warn({ file }, "repairing a copy of the Raft log's manifest from the other");
@@ -110,7 +119,7 @@ async function save(folder: Folder, manifest: Manifest): Promise<void> {
 }
 
 async function load(folder: Folder, name: string): Promise<Manifest | undefined> {
-  const bytes = await folder.read(name);
+  const bytes = await readWhole(folder, name);
   if (bytes.length <= FIELDS_AT) return undefined;
   if (bytes.readUInt32LE(0) !== crc32(bytes.subarray(VERSION_AT))) return undefined;
   const version = bytes.readUInt32LE(VERSION_AT);

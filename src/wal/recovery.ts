@@ -10,7 +10,7 @@ import { join } from "node:path";
 import type { Folder } from "../base/folder.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Entry, StoredLog } from "../raft/types.ts";
-import { damaged } from "./damage.ts";
+import { damaged, readWhole } from "./damage.ts";
 import { type Manifest, MANIFEST_COPIES } from "./manifest.ts";
 import { Outline } from "./outline.ts";
 import { bodyAt, type Change, decodeChange, FRAME_BYTES, numberAt, SALT_BYTES } from "./record.ts";
@@ -41,7 +41,7 @@ export async function recover(
   for (const { number, salt } of manifest.segments) {
     const name = segmentName(number);
     if (!names.includes(name)) throw damaged(folder, name, "is missing");
-    const bytes = await folder.read(name);
+    const bytes = await readWhole(folder, name);
     if (bytes.length === 0) throw damaged(folder, name, "is empty");
     replay.read({ number, salt, sizeBytes: bytes.length }, bytes);
   }
@@ -65,7 +65,7 @@ export async function recover(
 /** With no manifest, all that may be there is the blank segment of an interrupted creation. */
 export async function expectNoRecords(folder: Folder): Promise<void> {
   for (const name of (await folder.list()).filter(isSegmentName)) {
-    if (name !== segmentName(1) || (await folder.read(name)).some((byte) => byte !== 0)) {
+    if (name !== segmentName(1) || (await readWhole(folder, name)).some((byte) => byte !== 0)) {
       throw damaged(folder, MANIFEST_COPIES[0], "and its copy are both missing");
     }
   }

@@ -2,6 +2,7 @@ import { crc32 } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { OperatorError } from "../../src/base/operator-error.ts";
 import { encodeChange, frame, FRAME_BYTES } from "../../src/wal/record.ts";
+import { Wal } from "../../src/wal/wal.ts";
 import { change, entries, entry, rig } from "./fixtures.ts";
 
 const LAST = 10;
@@ -206,5 +207,37 @@ describe("the manifest", () => {
     log.disk.replace("manifest-b", newer);
     await log.expectRefusal("manifest-b has format version 2");
     expect(log.disk.contentOf("manifest-b")).toEqual(newer);
+  });
+});
+
+describe("a read that the disk fails", () => {
+  function openFailing(log: Awaited<ReturnType<typeof filled>>, names: string[], code = "EIO") {
+    const folder = log.disk.mount();
+    const failure = Object.assign(new Error(`${code}: read`), { code });
+    const read = (name: string) =>
+      names.includes(name) ? Promise.reject(failure) : folder.read(name);
+    return Wal.open({ ...folder, read }, log.logger, log.options);
+  }
+
+  test.for(["manifest-a", "manifest-b"])("of %s is made up for by its copy", async (name) => {
+    const log = await filled();
+    log.disk.replace(name, log.olderManifest);
+    expect((await openFailing(log, [name]))!.stored.ballot).toEqual(ballot);
+    expect(log.disk.contentOf(name)).toEqual(log.files.get(name));
+    expect(log.logger.lines).toEqual([expect.stringContaining(name)]);
+  });
+
+  test("of a segment or of both copies is named, and loses nothing if it passes", async () => {
+    const log = await filled();
+    for (const names of [[log.segments()[1]!], ["manifest-a", "manifest-b"]]) {
+      const error = await openFailing(log, names).catch((thrown: Error) => thrown);
+      expect(error).toBeInstanceOf(OperatorError);
+      expect((error as Error).message).toContain(`${names[0]} (EIO: read); check the disk`);
+      expect((await log.open())!.stored).toMatchObject({ ballot, entries: entries(1, LAST) });
+    }
+  });
+
+  test("for want of permission is no damage", async () => {
+    await expect(openFailing(await filled(), ["manifest-a"], "EACCES")).rejects.toThrow(/^EACCES/);
   });
 });
