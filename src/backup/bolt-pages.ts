@@ -8,6 +8,7 @@
  *
  * This file turns single pages into bytes and back. bolt-writer.ts and bolt-reader.ts do the trees.
  */
+import { MiB } from "../base/bytes.ts";
 import { invariant } from "../base/invariant.ts";
 import { FieldWriter } from "../wire/protobuf.ts";
 
@@ -65,6 +66,8 @@ export const META_BYTES = 80;
 export const HEADER_BYTES = 16;
 export const ELEMENT_BYTES = 16;
 export const MAX_KEY_BYTES = 32_768;
+/** Room for one value of the largest size that `--max-request-bytes` allows. */
+export const MAX_NODE_BYTES: number = 1025 * MiB;
 
 const HEADER = { page: 0, kind: 8, count: 10, overflow: 12 };
 const KIND = { branch: 1, leaf: 2, meta: 4 };

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { readSync } from "node:fs";
-import { type FileHandle, open } from "node:fs/promises";
+import { type FileHandle, open, stat } from "node:fs/promises";
 import { KiB, MiB } from "../base/bytes.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { NO_BYTES } from "../wire/protobuf.ts";
@@ -14,6 +14,7 @@ import {
   ELEMENT_BYTES,
   HASH_BYTES,
   MalformedError,
+  MAX_NODE_BYTES,
   type Meta,
   META_BYTES,
   META_PAGES,
@@ -30,8 +31,6 @@ export interface ReadOptions {
 const PAGE_SIZES = [512, 1024, 2048, 4096, 8192, 16_384, 32_768, 65_536];
 const BATCH_BYTES = 256 * KiB;
 const HASH_STEP_BYTES = MiB;
-/** A leaf of etcd's holds up to four values, however large they are. */
-const MAX_NODE_BYTES = 512 * MiB;
 /** With two children to a branch, a deeper tree would not fit on any disk. */
 const MAX_DEPTH = 48;
 /** etcd has about ten. */
@@ -57,10 +56,17 @@ export class BoltReader {
   static async open(path: string, options: ReadOptions = {}): Promise<BoltReader> {
     let file: FileHandle | undefined;
     try {
+      // Asked first, because opening a pipe waits for a writer.
+      if (!(await stat(path)).isFile()) {
+        throw refusal(path, "is not a regular file", "name the backup's own file on disk");
+      }
       file = await open(path);
       const { size } = await file.stat();
       const meta = await findMeta(file);
-      if (!meta) throw refusal(path, "is not an etcd snapshot: it has no valid bbolt meta page");
+      if (!meta) {
+        const fix = "check the path, and if it is compressed, unpack it first";
+        throw refusal(path, "is not an etcd snapshot: it has no valid bbolt meta page", fix);
+      }
       const neededBytes = meta.pageCount * meta.pageBytes;
       if (size < neededBytes) {
         throw refusal(path, `is cut short: it has ${size} of ${neededBytes} bytes`);

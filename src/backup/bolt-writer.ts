@@ -8,7 +8,7 @@ import { KiB } from "../base/bytes.ts";
 import { invariant } from "../base/invariant.ts";
 import type { Work } from "../base/work.ts";
 import { ELEMENT_BYTES, HASH_BYTES, HEADER_BYTES, MAX_KEY_BYTES } from "./bolt-pages.ts";
-import { META_PAGES, encodeBucket, encodeMeta, encodeNode } from "./bolt-pages.ts";
+import { MAX_NODE_BYTES, META_PAGES, encodeBucket, encodeMeta, encodeNode } from "./bolt-pages.ts";
 import type { BoltRecord, NodePlan, Records } from "./bolt-pages.ts";
 
 export interface Chunk {
@@ -113,6 +113,8 @@ class Layout {
       const grownBytes = sizeBytes + ELEMENT_BYTES + keyBytes + records.valueBytes(end);
       // bbolt needs two children in every branch: in this one, and in the next.
       if (grownBytes > this.#nodeBytes && end - start >= 2 && records.length - end >= 2) break;
+      // Only a leaf can grow too large to be read back, and a leaf may hold a single record.
+      if (grownBytes > MAX_NODE_BYTES && end > start) break;
       sizeBytes = grownBytes;
     }
     const pageCount = Math.ceil(sizeBytes / PAGE_BYTES);

@@ -1,10 +1,13 @@
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { gzipSync } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
 import { decodeMeta, decodeNode, encodeMeta, type Node } from "../../src/backup/bolt-pages.ts";
+import { MAX_NODE_BYTES, decodeHeader } from "../../src/backup/bolt-pages.ts";
 import { BoltReader } from "../../src/backup/bolt-reader.ts";
 import { listed, writeBolt } from "../../src/backup/bolt-writer.ts";
 import { OperatorError } from "../../src/base/operator-error.ts";
@@ -69,6 +72,17 @@ describe("writing", () => {
     expect(isDeepStrictEqual(await load(path), { key: all })).toBe(true);
   });
 
+  // The values are only skipped over, so their memory is never touched.
+  test.for([400 * 2 ** 20, 2 ** 30 + 99])("values of %i bytes fit the reader's limit", (size) => {
+    const huge = {
+      ...listed(records(3)),
+      valueBytes: () => size,
+      writeValue: (_, to) => void (to.position += size),
+    };
+    const [, leaf] = chunksOf(writeBolt(new Map([["key", huge]])));
+    expect(decodeHeader(leaf!.bytes).pageCount * PAGE).toBeLessThanOrEqual(MAX_NODE_BYTES);
+  });
+
   test("a source that is unsorted or outgrows its sizes is a bug", () => {
     // Some of these repeats fall between two leaves.
     for (let at = 1; at < 80; at++) {
@@ -126,7 +140,12 @@ describe("reading", () => {
 
   test("a path that is no snapshot is refused", async () => {
     await expectRefusal("ENOENT", join(folder, "absent"));
-    await expectRefusal("EISDIR", folder);
+    await expectRefusal("not a regular file", folder);
+    // Opening a pipe would wait for a writer, where no signal is heeded.
+    execFileSync("mkfifo", [join(folder, "pipe")]);
+    await expectRefusal("not a regular file", join(folder, "pipe"));
+    writeFileSync(path, gzipSync(good));
+    await expectRefusal("if it is compressed, unpack it");
     for (const content of ["", "text\n".repeat(9000)]) {
       writeFileSync(path, content);
       await expectRefusal("not an etcd snapshot");
@@ -175,7 +194,7 @@ describe("reading", () => {
       ["another's number", leaf, 5],
       ["neither a branch nor a leaf", leaf + 8, 16],
       ["too many elements", leaf + 10, 999],
-      ["over 512 MiB", leaf + 14, 999],
+      ["over 1025 MiB", leaf + 14, 999],
       ["one bucket holds another", leaf + 16, 1],
       ["overlap", leaf + 20, 0],
       ["out of order", leaf + 24, 0],
