@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { makeDirectory } from "../base/directories.ts";
-import { diskFolder } from "../base/folder.ts";
+import { makeDirectory, syncDirectory } from "../base/directories.ts";
+import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 
 /** A fresh volume has this. */
@@ -40,7 +40,7 @@ export async function buildFolder(
     } finally {
       await rm(aside, { recursive: true, force: true });
     }
-    await diskFolder(parent).sync();
+    await syncDirectory(parent);
   } catch (error) {
     explain(path, error);
   }
@@ -50,7 +50,7 @@ export async function buildFolder(
 async function moveContent(from: string, to: string): Promise<void> {
   for (const entry of (await readdir(from)).sort()) {
     await rename(join(from, entry), join(to, entry));
-    await diskFolder(to).sync();
+    await syncDirectory(to);
   }
 }
 
@@ -59,7 +59,9 @@ function explain(path: string, error: unknown): never {
     error instanceof Error &&
     ("syscall" in error || ("code" in error && String(error.code).startsWith("LEVEL_")));
   if (!isDiskError) throw error;
+  // When LevelDB fails to open, only the cause says why.
+  const problem = messageOf(error.cause ?? error);
   throw new OperatorError(
-    `cannot write to the data folder ${path} (${error.message}); check its path, permissions and free space`,
+    `cannot write to the data folder ${path} (${problem}); check its path, permissions and free space`,
   );
 }

@@ -1,11 +1,12 @@
 import { mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { QUORATE } from "../../cluster/local-cluster.ts";
 import { encodeRevision } from "../../src/backup/records.ts";
 import { snapshotStatus } from "../../src/backup/status.ts";
 import { OperatorError } from "../../src/base/operator-error.ts";
 import { sharedCluster, tempFolder } from "../support/cluster.ts";
-import { runQuorate } from "../support/programs.ts";
+import { run, runQuorate } from "../support/programs.ts";
 import { Random } from "../support/random.ts";
 import { bytes } from "../support/rpc.ts";
 import { load, save, scratchFolder } from "./bolt-files.ts";
@@ -131,6 +132,15 @@ describe("a restore that fails leaves nothing behind", () => {
     await expectRefusal("at revision 999", await edited(({ key }) => key!.push(last)));
     await expectRefusal(`bucket "key"`, await edited((buckets) => delete buckets.key));
     await expectRefusal("neither on nor off", await edited(({ auth }) => auth![0]!.value.fill(2)));
+  });
+
+  test("a disk that takes no bytes", async () => {
+    const cwd = tempFolder();
+    const limited = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", ...QUORATE];
+    const { code, stderr } = await run([...limited, "snapshot", "restore", file], { cwd });
+    expect(stderr).toMatch(/^quorate: cannot write to the data folder .*File too large/);
+    expect(code).toBe(1);
+    expect(readdirSync(cwd)).toEqual([]);
   });
 
   test("flags that do not fit", async () => {
