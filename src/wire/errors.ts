@@ -89,7 +89,6 @@ const errors = {
   notSupportedForLearner: [Code.FailedPrecondition, "rpc not supported for learner"],
   badTransferee: [Code.FailedPrecondition, "bad leader transferee"],
   canceled: [Code.Canceled, "request canceled"],
-  deadlineExceeded: [Code.DeadlineExceeded, "context deadline exceeded"],
 } as const;
 
 export type ErrorName = keyof typeof errors;
