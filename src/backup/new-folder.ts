@@ -9,6 +9,24 @@ import { OperatorError } from "../base/operator-error.ts";
 /** A fresh volume has this. */
 const HARMLESS = "lost+found";
 
+const asidePrefix = (target: string): string => `${basename(target)}.restoring-`;
+
+/** A member that started in place of an unfinished restore would found an empty cluster. */
+export async function refuseUnfinishedRestore(path: string): Promise<void> {
+  const target = resolve(path);
+  if (existsSync(join(target, "wal"))) return;
+  for (const parent of [target, dirname(target)]) {
+    // The folder may not exist yet, and its parent need not be ours to list.
+    const entries = await readdir(parent).catch(() => []);
+    const aside = entries.find((entry) => entry.startsWith(asidePrefix(target)));
+    if (aside === undefined) continue;
+    throw new OperatorError(
+      `${join(parent, aside)} is from a restore that has not finished; wait for it, or delete ` +
+        "that folder and restore again",
+    );
+  }
+}
+
 export async function refuseUsedFolder(path: string, ownEntry?: string): Promise<void> {
   if (!existsSync(path)) return;
   const entries = await readdir(path).catch((error: unknown) => explain(path, error));
@@ -31,7 +49,7 @@ export async function buildFolder(
   const parent = exists ? target : dirname(target);
   try {
     await makeDirectory(parent);
-    const aside = await mkdtemp(join(parent, `${basename(target)}.restoring-`));
+    const aside = await mkdtemp(join(parent, asidePrefix(target)));
     try {
       await build(aside);
       await refuseUsedFolder(path, basename(aside));

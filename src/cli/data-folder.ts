@@ -2,17 +2,20 @@ import { constants, existsSync } from "node:fs";
 import { access } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
+import { refuseUnfinishedRestore } from "../backup/new-folder.ts";
 import { makeDirectory } from "../base/directories.ts";
 import { messageOf } from "../base/message-of.ts";
 import { OperatorError } from "../base/operator-error.ts";
 
-/** As Node words it, and as LevelDB does. */
+// Each as Node words it, and as LevelDB does.
 const REFUSAL =
   /^(EACCES|EPERM|EROFS): |^IO error: .*(Permission denied|not permitted|Read-only file system)$/;
+const NO_ROOM = /^(ENOSPC|EDQUOT|EFBIG): |^IO error: .*(No space left|quota exceeded|too large)/;
 
 /** Makes the folder if needed, and keeps other processes out of it until `release`. */
 export async function claimDataFolder(path: string): Promise<{ release(): Promise<void> }> {
   refuseEtcdFolder(path);
+  await refuseUnfinishedRestore(path);
   try {
     await makeDirectory(path);
     await access(path, constants.R_OK | constants.W_OK | constants.X_OK);
@@ -42,15 +45,16 @@ export async function claimDataFolder(path: string): Promise<{ release(): Promis
  */
 export function blameAccess(path: string, error: unknown): never {
   for (let cause = error; cause instanceof Error; cause = cause.cause) {
-    if (!(cause instanceof OperatorError) && REFUSAL.test(cause.message))
-      throw unusable(path, cause);
+    if (REFUSAL.test(cause.message) || NO_ROOM.test(cause.message)) throw unusable(path, cause);
   }
   throw error;
 }
 
 function unusable(path: string, error: unknown): OperatorError {
+  const problem = messageOf(error);
+  const fix = NO_ROOM.test(problem) ? "free some space" : "make it writable";
   return new OperatorError(
-    `cannot write to the data folder ${path} (${messageOf(error)}); make it writable, or set another --data-dir`,
+    `cannot write to the data folder ${path} (${problem}); ${fix}, or set another --data-dir`,
   );
 }
 

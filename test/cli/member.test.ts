@@ -138,6 +138,22 @@ describe("a first mistake gets one line", () => {
   test("a data folder where none can be made", () =>
     expectRefusal(["--data-dir=/proc/quorate/data"], /cannot write .* set another --data-dir/));
 
+  test("a disk that is full from the start", () => {
+    const limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 100; exec "$@"', "sh", ...QUORATE];
+    return expectRefusal([], /cannot write to .*free some space/, limited);
+  });
+
+  test.each([".", "data"])(
+    "a restore that was killed, and left its folder in %s",
+    async (place) => {
+      const root = tempFolder();
+      mkdirSync(join(root, place, "data.restoring-abc"), { recursive: true });
+      const line = /data\.restoring-abc .*restore again/;
+      await expectRefusal([`--data-dir=${join(root, "data")}`], line);
+      expect(readdirSync(root, { recursive: true })).toHaveLength(place === "." ? 1 : 2);
+    },
+  );
+
   test("a data folder from a newer release", async () => {
     const [member] = (await startCluster({ size: 1 })).members;
     await member.stop();
