@@ -162,7 +162,10 @@ export class Applier {
         notifyWatchers,
         notifyAuth,
       };
-      for (const command of batch?.commands ?? []) {
+      const commands = batch?.commands ?? [];
+      for (const command of commands) {
+        // Never after the last: its caller, now answered, may look at the roster that it changed.
+        if (command !== commands[0] && host.clock.now() > this.#sliceEndsMs) yield;
         context.recipient = proposals[position]?.asker;
         let outcome: Buffer | EtcdError;
         try {
@@ -173,7 +176,6 @@ export class Applier {
           outcome = error;
         }
         if (context.isOrigin) host.proposer.settle(proposals[position++]!, outcome);
-        if (host.clock.now() > this.#sliceEndsMs) yield;
       }
     } finally {
       // Any that are left took effect in some other member's state, which kept no responses.

@@ -31,6 +31,24 @@ scenario(
 );
 
 scenario(
+  "the answer to a change of members shows it, though applying it used up a slice",
+  {},
+  async (cluster, _, follower) => {
+    follower.run!.process.workMs = () =>
+      follower.member.replica.applier.isBetweenEntries ? 0 : 20;
+    const added = await cluster.ask(follower, "MemberAdd", {
+      peerURLs: ["http://first:2380"],
+      isLearner: true,
+    });
+    const { ID } = added.member!;
+    expect(added.members.map((each) => each.ID)).toContain(ID);
+    const peerURLs = ["http://second:2380"];
+    const { members } = await cluster.ask(follower, "MemberUpdate", { ID, peerURLs });
+    expect(members.find((each) => each.ID === ID)).toMatchObject({ peerURLs });
+  },
+);
+
+scenario(
   "a second member can join after the first restarts",
   { size: 1 },
   async (cluster, first) => {
