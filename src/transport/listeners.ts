@@ -6,12 +6,11 @@ import type { Logger } from "../base/logger.ts";
 import { OperatorError } from "../base/operator-error.ts";
 import { hostOf, portOf } from "../base/urls.ts";
 import { connectionsWithin } from "./file-shares.ts";
+import { refuser } from "./refusals.ts";
 import type { TlsOptions } from "./tls/options.ts";
 
 /** A connection that has not finished its handshake by then is closed. */
 export const DEFAULT_HANDSHAKE_TIMEOUT_MS = 10_000;
-
-const WARN_EVERY_MS = 10_000;
 
 export interface ListenOptions {
   readonly logger: Logger;
@@ -46,21 +45,14 @@ export async function listen(
   const servers = new Map<string, Server>();
   const sockets = new Set<Socket>();
   const limit = connectionsWithin(acceptor.fileShare);
-  let warnedAtMs = -Infinity;
-
-  function turnAway(socket: Socket, { origin }: URL): void {
-    socket.destroy();
-    if (performance.now() < warnedAtMs + WARN_EVERY_MS) return;
-    warnedAtMs = performance.now();
-    const advice = "close some, or raise the limit on open files";
-    options.logger.warn({ url: origin, limit }, `too many connections; ${advice}`);
-  }
+  const tooMany = `${limit} connections are open; close some, or raise the limit on open files`;
+  const refuse = refuser(options.logger);
 
   async function bind(url: URL, host: string, port: number): Promise<number> {
     if (servers.has(`${url.protocol}${host}:${port}`)) return port;
     const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
     server.on("connection", (socket) => {
-      if (sockets.size >= limit) return turnAway(socket, url);
+      if (sockets.size >= limit) return refuse(socket, tooMany);
       sockets.add(socket);
       socket.on("close", () => sockets.delete(socket));
       socket.on("error", () => socket.destroy());

@@ -7,6 +7,7 @@ import type { Socket } from "node:net";
 import { connect, createServer } from "node:tls";
 import type { TLSSocket } from "node:tls";
 import type { Logger } from "../../base/logger.ts";
+import { refuser } from "../refusals.ts";
 import { commonNameOf, peek } from "../sockets.ts";
 import type { TlsFiles } from "./files.ts";
 
@@ -17,9 +18,6 @@ export interface TlsAcceptor {
   readonly accept: (socket: TLSSocket) => void;
 }
 
-/** A client that is refused tries again at once, so each reason is logged only this often. */
-const QUIET_MS = 60_000;
-const MAX_REASONS_REMEMBERED = 100;
 const HANDSHAKE_RECORD = "\x16";
 /**
  * Each connection shows one certificate, afresh. In a second handshake a caller could show another
@@ -36,16 +34,7 @@ export function tlsAcceptor(files: TlsFiles, acceptor: TlsAcceptor): (socket: So
     // The check is below, because Node's own would not say why it refused.
     rejectUnauthorized: false,
   });
-  const logged = new Set<string>();
-  const refuse = (socket: Socket, reason: string): void => {
-    if (!logged.has(reason) && logged.size < MAX_REASONS_REMEMBERED) {
-      logged.add(reason);
-      setTimeout(() => logged.delete(reason), QUIET_MS).unref();
-      const facts = { from: socket.remoteAddress, port: socket.localPort, reason };
-      acceptor.logger.warn(facts, "refused a connection");
-    }
-    socket.destroy();
-  };
+  const refuse = refuser(acceptor.logger);
   const admit = async (socket: TLSSocket): Promise<void> => {
     const reason = demandsCertificate
       ? (objectionTo(socket, files) ?? (await addressObjection(socket, files)))
