@@ -40,8 +40,8 @@ export async function claimDataFolder(path: string): Promise<{ release(): Promis
 }
 
 /**
- * Rethrows an error, as the operator's if it is the system's refusal. The folder may be writable
- * while files in it are not, as after one run under sudo.
+ * Rethrows an error, as the operator's if the system refused or had no room. The folder may be
+ * writable while files in it are not, as after one run under sudo.
  */
 export function blameAccess(path: string, error: unknown): never {
   for (let cause = error; cause instanceof Error; cause = cause.cause) {
