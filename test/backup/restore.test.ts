@@ -1,11 +1,10 @@
 import { mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { QUORATE } from "../../cluster/local-cluster.ts";
 import { encodeRevision } from "../../src/backup/records.ts";
 import { snapshotStatus } from "../../src/backup/status.ts";
 import { OperatorError } from "../../src/base/operator-error.ts";
-import { sharedCluster, tempFolder } from "../support/cluster.ts";
+import { limitedQuorate, sharedCluster, tempFolder } from "../support/cluster.ts";
 import { run, runQuorate } from "../support/programs.ts";
 import { Random } from "../support/random.ts";
 import { bytes } from "../support/rpc.ts";
@@ -136,7 +135,7 @@ describe("a restore that fails leaves nothing behind", () => {
 
   test("a disk that takes no bytes", async () => {
     const cwd = tempFolder();
-    const limited = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", ...QUORATE];
+    const limited = limitedQuorate("-f 0");
     const { code, stderr } = await run([...limited, "snapshot", "restore", file], { cwd });
     expect(stderr).toMatch(/^quorate: cannot write to the data folder .*File too large/);
     expect(code).toBe(1);

@@ -14,6 +14,7 @@ import { reservePort } from "../../cluster/ports.ts";
 import {
   QUORATE,
   TestCluster,
+  limitedQuorate,
   sharedCluster,
   startCluster,
   tempFolder,
@@ -139,7 +140,7 @@ describe("a first mistake gets one line", () => {
     expectRefusal(["--data-dir=/proc/quorate/data"], /cannot write .* set another --data-dir/));
 
   test("a disk that is full from the start", () => {
-    const limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 100; exec "$@"', "sh", ...QUORATE];
+    const limited = limitedQuorate("-f 100");
     return expectRefusal([], /cannot write to .*free some space/, limited);
   });
 

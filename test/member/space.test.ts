@@ -3,7 +3,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { AlarmAction, AlarmType } from "../../src/wire/messages.ts";
-import { QUORATE, startCluster } from "../support/cluster.ts";
+import { QUORATE, limitedQuorate, startCluster } from "../support/cluster.ts";
 import type { MemberProcess } from "../support/cluster.ts";
 import { Counters } from "../support/counters.ts";
 import { bytes } from "../support/rpc.ts";
@@ -105,9 +105,7 @@ test("SIGTERM during a Defragment stops the member cleanly, and loses nothing", 
 });
 
 test("a full disk stops the member with one line, and loses no acknowledged write", async () => {
-  // Past this size, in blocks, a write to a file fails as on a full disk.
-  const limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 4096; exec "$@"', "sh", ...QUORATE];
-  const cluster = await startCluster({ size: 1, command: limited });
+  const cluster = await startCluster({ size: 1, command: limitedQuorate("-f 4096") });
   const member = cluster.members[0]!;
   const counters = new Counters(cluster, [member], { valueBytes: 10_000 });
   expect((await member.exited).code).toBe(1);

@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-import { LocalCluster } from "../../cluster/local-cluster.ts";
+import { LocalCluster, QUORATE } from "../../cluster/local-cluster.ts";
 import type { ClusterOptions } from "../../cluster/local-cluster.ts";
 import type { MemberProcess } from "../../cluster/member-process.ts";
 import { PeerProxies } from "./peer-proxies.ts";
@@ -15,6 +15,11 @@ export type { MemberProcess };
 export interface TestClusterOptions extends Omit<ClusterOptions, "folder"> {
   /** Puts `proxies` between the members. */
   readonly proxied?: boolean;
+}
+
+/** The command under options of `ulimit`. Past `-f`, in blocks, a write fails as on a full disk. */
+export function limitedQuorate(limit: string) {
+  return ["sh", "-c", `trap "" XFSZ; ulimit ${limit} && exec "$@"`, "sh", ...QUORATE];
 }
 
 const makeFolder = () => mkdtempSync(join(tmpdir(), "quorate-"));

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { reservePort } from "../../cluster/ports.ts";
-import { QUORATE, startCluster } from "../support/cluster.ts";
+import { limitedQuorate, startCluster } from "../support/cluster.ts";
 
 const OPEN_FILES = 400;
 
@@ -21,7 +21,7 @@ test("connections to every port leave a member the files that it needs", async (
   const metricsUrl = `http://127.0.0.1:${await reservePort()}`;
   const cluster = await startCluster({
     size: 1,
-    command: ["sh", "-c", `ulimit -n ${OPEN_FILES}; exec "$@"`, "sh", ...QUORATE],
+    command: limitedQuorate(`-n ${OPEN_FILES}`),
     flags: ["--log-level=warn", `--listen-metrics-urls=${metricsUrl}`],
   });
   const [member, rpc] = [cluster.members[0]!, cluster.rpc()];
